@@ -4,6 +4,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from kgframework.facts import HIDDEN, Batch
 from kgframework.models.base import Model, ProductModel
@@ -11,6 +12,8 @@ from kgframework.models.tables import Tables
 from kgframework.recipe import Recipe
 
 Pairs = tuple[Tensor, Tensor]  # rows and columns
+
+ROUND = 256  # a sample is padded to a multiple of this, since a CPU compiles its product anew for every new shape
 
 
 def _loss_and_gradient(logits: Tensor, targets: Pairs, spread: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
@@ -126,4 +129,7 @@ def sampled_softmax(model: Model, tables: Tables, batch: Batch, recipe: Recipe) 
     spread = recipe.smoothing / present / present.reciprocal().sum() if recipe.smoothing else None
     own = own_row, column[: len(own_row)]
     targets = batch.answer_row, column[: len(batch.answer)]
-    return _softmax(model, tables, batch, targets, spread, candidates, -present.log(), (own, present.log()[own[1]]))
+    padding = 0, -len(candidates) % ROUND
+    candidates = torch.cat([candidates, candidates[:1].expand(padding[1])])
+    offset, spread = pad(-present.log(), padding, value=-1e4), None if spread is None else pad(spread, padding)
+    return _softmax(model, tables, batch, targets, spread, candidates, offset, (own, present.log()[own[1]]))
