@@ -63,6 +63,15 @@ def test_the_stored_sample_gives_its_stored_scores():
         assert answers == [answer | {"score": pytest.approx(answer["score"], abs=1e-4)} for answer in expected]
 
 
+def test_the_stored_witness_gives_its_stored_scores_and_reasons():
+    expected = json.loads((SAMPLES / "witness" / "answers.json").read_text())
+    answers = kgframework.load(SAMPLES / "witness").predict("award", "Curie", "?", "1903", explain=True)
+    for found, stored in zip(answers, expected, strict=True):
+        assert (found["entity"], found["score"]) == (stored["entity"], pytest.approx(stored["score"], abs=1e-4))
+        shares = ({reason["fact"]: reason["share"] for reason in answer["evidence"]} for answer in (found, stored))
+        assert next(shares) == pytest.approx(next(shares), abs=1e-2)
+
+
 def test_the_stored_sample_gives_its_stored_ranks(tmp_path, capsys):
     main(["evaluate", str(SAMPLES / "run"), "--json", "--out", str(tmp_path / "ranks.csv")])
     result = json.loads((SAMPLES / "run" / "result.json").read_text())
