@@ -115,7 +115,7 @@ class ProductModel(Model):
 
     def scores(self, tables: Tables, queries: list[Query], candidates: Tensor | None = None) -> Tensor:
         keys = self.keys(tables.entities(candidates))
-        return nn.functional.linear(self.query_vectors(tables, queries), keys, tables.biases(candidates))
+        return _product(self.query_vectors(tables, queries), keys, tables.biases(candidates))
 
     def answer_scores(self, tables: Tables, queries: list[Query], answers: Tensor) -> Tensor:
         keys = self.keys(tables.entities(answers))
@@ -128,6 +128,14 @@ class RanksRoles(Protocol):
 
     def role_scores(self, tables: Tables, queries: list[Query]) -> Tensor:
         """[B, roles] Every query, as made by `Query.asking_role`, against all roles."""
+
+
+def _product(queries: Tensor, keys: Tensor, bias: Tensor | None) -> Tensor:
+    """Ranking asks for oneDNN's float32 product: MKL's, which is torch's default, has 0.4 of its speed on AMD."""
+    ranking = queries.is_cpu and queries.dtype == keys.dtype == torch.float32 and not torch.is_grad_enabled()
+    if ranking and torch.backends.mkldnn.is_available():
+        return nn.functional.linear(queries.to_mkldnn(), keys, bias).to_dense()
+    return nn.functional.linear(queries, keys, bias)
 
 
 def _biased(scores: Tensor, bias: Tensor | None) -> Tensor:
