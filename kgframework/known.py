@@ -37,9 +37,14 @@ def filled_keys(key: Tensor, role: Tensor, answer: Tensor) -> Tensor:
     return key - _pair_hash(role, HIDDEN) + _pair_hash(role, answer)
 
 
+def opened_keys(key: Tensor, role: Tensor, entity: Tensor) -> Tensor:
+    """The reverse: the keys of the queries that hide `entity` in `role`, from the `key` of facts that hold it there."""
+    return key - _pair_hash(role, entity) + _pair_hash(role, HIDDEN)
+
+
 def slot_keys(facts: Facts) -> Tensor:
     """[S] The key of the query that hides each slot."""
-    return fact_keys(facts)[facts.fact] - _pair_hash(facts.role, facts.entity) + _pair_hash(facts.role, HIDDEN)
+    return opened_keys(fact_keys(facts)[facts.fact], facts.role, facts.entity)
 
 
 def query_keys(query: Query) -> Tensor:

@@ -73,6 +73,7 @@ def test_it_answers_in_a_graph_of_new_entities_and_roles(trained):
 def test_changing_and_removing_other_held_out_facts_changes_no_score(trained):
     (_, one), (_, other) = trained(), trained(changed=True)  # each is trained from the start
     assert not torch.equal(one.dataset.test.facts.entity[:12], other.dataset.test.facts.entity)
+    other.model.trust.copy_(one.model.trust)  # the one number that validation chooses
     dataset = replace(one.dataset, valid=altered(one.dataset.valid, 1), test=altered(one.dataset.test, 1))
     predictors = one, other, Predictor(one.model, dataset, "cpu")
     for question in (("lives", "p0", "?"), ("lives", "p10", "?"), ("lives", "?", "town3")):
@@ -97,6 +98,18 @@ def test_an_embedding_trains_on_all_facts_but_its_fold():
         shown.append(set(facts.fact[batch.slots[rows]].tolist()))
         assert shown[-1] == set((~embedding.kept_from(fact_keys(facts))).nonzero().flatten().tolist())
     assert len(shown[0]) < len(facts) == len(shown[0] | shown[1])
+
+
+def test_the_embeddings_get_their_folds_only_once_the_judge_has_learned():
+    dataset = toy_dataset()
+    model, seen = Witness(dataset.schema, dim=8, folds=3, rehearsals=1, withheld=0.5), []
+    for epoch in range(4):
+        model.start_epoch(dataset.train, epoch, 4)
+        seen.append((model.judge.fitted, *(embedding.withholding for embedding in model.embeddings)))
+    assert seen == [(False, True, True)] * 2 + [(True, False, False)] * 2
+    judge = deepcopy(model.judge.state_dict())
+    model.finish(dataset.train, lambda: 0.0)
+    torch.testing.assert_close(model.judge.state_dict(), judge)  # it never learns from facts that they have seen
 
 
 @pytest.mark.parametrize("inductive", [False, True])
@@ -143,7 +156,6 @@ def test_a_known_answer_comes_first_and_is_its_own_reason(trained):
 def test_a_judge_that_does_harm_on_validation_is_trusted_less_or_not_at_all(trained, mrr, kept):
     _, predictor = trained()
     model, dataset = deepcopy(predictor.model), predictor.dataset
-    model.judge.epochs = 1
     model.finish(dataset.train, lambda: mrr(float(model.trust)))
     assert float(model.trust) == pytest.approx(kept)
 

@@ -1,18 +1,20 @@
 """Witness's evidence, against loops over plain Python facts."""
 
 from collections import Counter, defaultdict
-from itertools import permutations
+from itertools import permutations, product
 
 import pytest
 import torch
 from toys import to_facts, to_rows, toy_dataset
 
 from kgframework.facts import Graph
+from kgframework.known import KnownAnswers
 from kgframework.models.witness import leads as kinds
 from kgframework.models.witness.evidence import Evidence
 from kgframework.models.witness.leads import NONE, Asked, Leads, direct, nearby, repeats, walks
 from kgframework.models.witness.links import Links
 from kgframework.models.witness.record import Record, role_fit
+from kgframework.models.witness.squares import squares
 
 UNCAPPED = 4096
 
@@ -88,6 +90,37 @@ def test_walks_match_loops(seed):
     assert sorted(listed(leads, leads.kind.tolist())) == sorted(expected)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_squares_match_loops(seed):
+    dataset = toy_dataset(seed, entities=5, arities=(2, 3, 3), sizes=(120, 12, 1))
+    graph, held = dataset.train, dataset.valid.facts
+    queries, slots = held.queries(torch.arange(held.slots))
+    without = torch.randint(len(graph.facts), slots.shape, generator=torch.Generator().manual_seed(seed))
+    asked, shortlist = Asked.of(queries, graph, without), torch.arange(5).expand(len(slots), -1)
+    found = squares(Links(graph), KnownAnswers.of(graph.facts), asked, shortlist, UNCAPPED)
+
+    number = {(relation, *(e for _, e in pairs)): n for n, (relation, pairs) in enumerate(to_rows(graph.facts))}
+    expected, siblings = [], torch.zeros(len(slots), 5)
+
+    def fact(changes):
+        return number.get((relation, *(changes.get(slot, e) for slot, (_, e) in enumerate(pairs))))
+
+    for row, slot in enumerate(slots):
+        (relation, pairs), hidden = to_rows(held)[held.fact[slot]], int(held.position[slot])
+        for candidate, side in product(range(5), set(range(len(pairs))) - {hidden}):
+            others = [e for e in range(5) if fact({hidden: candidate, side: e}) not in (None, without[row])]
+            if fact({hidden: candidate}) is None:
+                siblings[row, candidate] = max(siblings[row, candidate], len(others))
+                for other, answer in product(others, range(5)):
+                    three = {hidden: candidate, side: other}, {hidden: answer, side: other}, {hidden: answer}
+                    if not {None, int(without[row])} & set(map(fact, three)):
+                        expected.append((candidate, list(map(fact, three))))
+    assert len(expected) > 50
+    assert sorted(zip(found.candidate.tolist(), found.facts.tolist(), strict=True)) == sorted(expected)
+    torch.testing.assert_close(found.measures[..., 2].expm1(), siblings)
+    assert found.measures[..., 4].expm1().sum() == pytest.approx(len(expected))
+
+
 def test_a_query_gets_no_lead_from_its_own_fact():
     links, asked, _ = left_out(0)
     leads = Leads.cat([repeats(asked), direct(links, asked, nearby(links, asked)), walks(links, asked, 16)])
@@ -123,7 +156,7 @@ def test_the_evidence_names_no_id():
 
         graph, asked = Graph(renamed(dataset.train.facts), 16, 3, 7), renamed(dataset.valid.facts)
         queries, _ = asked.queries(torch.arange(asked.slots))
-        inquiry = Evidence(graph, 16, UNCAPPED, 100).inquire(Asked.of(queries, graph), None)
+        inquiry = Evidence(graph, 16, UNCAPPED, 100, UNCAPPED).inquire(Asked.of(queries, graph), None)
         by_entity = inquiry.shortlist.argsort(1)[:, entity]
         return inquiry.cases.features[torch.arange(len(by_entity))[:, None], by_entity]
 

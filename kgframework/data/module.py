@@ -1,6 +1,7 @@
 """The Lightning DataModule: a dataset on the device, and the stream of batches or tasks that is trained on."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Protocol
 
 import torch
@@ -45,6 +46,8 @@ class GraphDataModule(LightningDataModule):
     def place(self, device: torch.device) -> None:
         dataset = self.dataset
         self.train, self.valid, self.test = dataset.train.to(device), dataset.valid.to(device), dataset.test.to(device)
+        if dataset.valid.graph is dataset.test.graph is dataset.train:  # it stays one graph, which is indexed once
+            self.valid, self.test = (replace(split, graph=self.train) for split in (self.valid, self.test))
         self.known = KnownAnswers.of(dataset.known.to(device))
 
     def train_dataloader(self) -> Epochs:

@@ -1,7 +1,8 @@
 # @package _global_
-trainer:
-  max_epochs: 30
 recipe:
+  examples: slots
   smoothing: 0.5
   lr: 0.012
   weight_decay: 0.1
+trainer:
+  max_epochs: 20

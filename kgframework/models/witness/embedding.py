@@ -30,7 +30,7 @@ class Layer(nn.Module):
 
 
 class Embedding(ProductModel):
-    """A gated sum over the visible slots, for any arity. It never trains on the facts of one fold.
+    """A gated sum over the visible slots, for any arity. While `withholding`, it skips the facts of one fold.
 
     x = Σ_i Drop(LN(e_i)) ⊙ scale(role_i) / √(n − 1) + shift(asked role) + relation
     score(e) = W (Drop(LN(layers(x))) ⊙ (1 + gate(asked role))) · LN(e) / √d + b_e
@@ -42,7 +42,7 @@ class Embedding(ProductModel):
         tables = Lookup(schema, dim, dim, 3 * dim, bias=True, init=partial(nn.init.normal_, std=0.02))
         nn.init.normal_(tables.role[:, :dim], mean=1)
         super().__init__(tables)
-        self.fold, self.folds = fold, folds
+        self.fold, self.folds, self.withholding = fold, folds, True
         self.enter = nn.Sequential(nn.LayerNorm(dim), Dropout(input_dropout))
         self.layers = nn.Sequential(*(Layer(dim, dropout) for _ in range(layers)), nn.LayerNorm(dim), Dropout(dropout))
         self.leave = nn.Linear(dim, dim)
@@ -80,6 +80,8 @@ class Embedding(ProductModel):
         return self.leave(self.layers(x) * (1 + GATE * gate.index_select(0, asked))) * x.shape[1] ** -0.5
 
     def loss(self, tables: Tables, batch: Batch, recipe_loss: Callable[[Tables, Batch], Tensor]) -> Tensor:
+        if not self.withholding:
+            return recipe_loss(tables, batch)
         row = batch.answer_row
         key = torch.cat([query_keys(query) for query in batch.queries])
         role = torch.cat([query.asked_role for query in batch.queries])

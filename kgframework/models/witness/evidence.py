@@ -11,6 +11,7 @@ from kgframework.known import KnownAnswers
 from kgframework.models.witness.leads import KINDS, NONE, Asked, Columns, Leads, direct, joining, nearby, repeats, walks
 from kgframework.models.witness.links import Links
 from kgframework.models.witness.record import Record, role_fit
+from kgframework.models.witness.squares import Squares, squares
 
 Pairs = tuple[Tensor, Tensor]  # rows and entities
 
@@ -32,7 +33,7 @@ class Guess:
 class Cases(Columns):
     """What the judge reads. K is the length of a shortlist."""
 
-    features: Tensor  # [B, K, FEATURES]; the first POOLED sum up the leads
+    features: Tensor  # [B, K, FEATURES], then the measures of the squares; the first POOLED sum up the leads
     belief: Tensor  # [B, K + 1] log-probabilities before judging; the last is of all other entities together
 
 
@@ -45,6 +46,7 @@ class Inquiry:
     belief: Tensor  # [B, N] log-probabilities, OUT for known answers
     leads: Leads  # to the shortlist
     rates: Tensor  # [L, 3]
+    squares: Squares | None
 
     def place(self, answer: Tensor) -> Tensor:
         """[B] Where each row's answer stands in its shortlist, or K."""
@@ -52,10 +54,13 @@ class Inquiry:
         return listed.long().argmax(1).where(listed.any(1), listed.shape[1])
 
     def witnesses(self, answer: int) -> tuple[Tensor, Tensor]:
-        """The facts along the leads to `answer`, and the strength of those leads, strongest first."""
-        own = self.leads.candidate == answer
-        trails = self.leads.facts[own]
-        strength = _strength(self.leads, self.rates)[own, None].expand_as(trails)[trails != NONE]
+        """The facts of the leads and squares that point to `answer`, and the strength of those, strongest first."""
+        ways = [(self.leads.candidate, self.leads.facts, _strength(self.leads, self.rates))]
+        if self.squares is not None:
+            ways.append((self.squares.candidate, self.squares.facts, self.squares.share))
+        candidate, trails, strength = map(torch.cat, zip(*ways, strict=True))
+        trails, strength = trails[own := candidate == answer], strength[own]
+        strength = strength[:, None].expand_as(trails)[trails != NONE]
         facts, of_lead = trails[trails != NONE].unique(return_inverse=True)
         total = strength.new_zeros(len(facts)).index_add_(0, of_lead, strength)
         total, order = total.sort(descending=True, stable=True)
@@ -65,8 +70,9 @@ class Inquiry:
 class Evidence:
     """Reads one graph. Its indexes are built when they are first needed."""
 
-    def __init__(self, graph: Graph, shortlist: int, fanout: int, trials: int) -> None:
+    def __init__(self, graph: Graph, shortlist: int, fanout: int, trials: int, squares: int) -> None:
         self.graph, self.length, self.fanout, self.trials = graph, min(shortlist, graph.entities), fanout, trials
+        self.squares = squares
 
     @cached_property
     def record(self) -> Record:
@@ -111,8 +117,11 @@ class Evidence:
             *self._ties(asked, shortlist, between[1]),
             *(column[:, None].expand_as(beliefs) for column in [embedded, *self._query(asked, known), rest]),
         ]
-        features = torch.cat([_pooled(leads, place, rates, *shortlist.shape), torch.stack(columns, dim=2)], dim=2)
-        return Inquiry(Cases(features, torch.cat([beliefs, rest[:, None]], dim=1)), shortlist, belief, leads, rates)
+        features = [_pooled(leads, place, rates, *shortlist.shape), torch.stack(columns, dim=2)]
+        closing = squares(links, self.known, asked, shortlist, self.squares) if self.squares else None
+        features += [closing.measures] if closing else []
+        cases = Cases(torch.cat(features, dim=2), torch.cat([beliefs, rest[:, None]], dim=1))
+        return Inquiry(cases, shortlist, belief, leads, rates, closing)
 
     def _places(self, shortlist: Tensor) -> Tensor:
         """[B, N] Each entity's place in the shortlist, or NONE."""

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from kgframework.models.witness.evidence import EMBEDDED, FEATURES, OUT, Cases
+from kgframework.models.witness.evidence import EMBEDDED, OUT, Cases
 
 BATCH, RATE, DECAY = 128, 6e-3, 0.1
 REPEATS = 3  # of the cases that have an embedding, which are few and are the ones like those to come
@@ -15,19 +15,23 @@ class Judge(nn.Module):
     mean: Tensor
     spread: Tensor
 
-    def __init__(self, width: int, epochs: int) -> None:
+    def __init__(self, features: int, width: int, epochs: int) -> None:
         super().__init__()
         self.epochs = epochs
-        self.register_buffer("mean", torch.zeros(FEATURES))
-        self.register_buffer("spread", torch.ones(FEATURES))
-        self.read = nn.Sequential(nn.Linear(FEATURES, width), nn.SiLU())
+        self.register_buffer("mean", torch.zeros(features))
+        self.register_buffer("spread", torch.ones(features))
+        self.read = nn.Sequential(nn.Linear(features, width), nn.SiLU())
         self.first_look = nn.Linear(width, 1)
         self.rivals, self.own = nn.Linear(width, width), nn.Linear(width, width)
         self.verdict, self.rest = nn.Linear(width, 1), nn.Linear(width, 1)
         for last in (self.first_look, self.verdict, self.rest):  # unfitted, it leaves the beliefs as they are
             nn.init.zeros_(last.weight)
             nn.init.zeros_(last.bias)
-        self.requires_grad_(False)  # it is fitted apart from the embeddings, and after them
+        self.requires_grad_(False)  # it is fitted apart from the embeddings
+
+    @property
+    def fitted(self) -> bool:
+        return bool(self.verdict.weight.any())
 
     def forward(self, cases: Cases) -> Tensor:
         """[B, K + 1] Log-probabilities of the shortlist, and of all other entities together."""

@@ -32,7 +32,7 @@ class Links:
     def __init__(self, graph: Graph) -> None:
         self.graph, facts = graph, graph.facts
         keys = fact_keys(facts)
-        self.fact_keys = keys.sort().values
+        self.fact_keys, self.keyed_fact = keys.sort()
         self.slots = keys[facts.fact].argsort(stable=True)  # in an order that is as good as random
         owner, target = spans(facts.start[facts.fact[self.slots]], facts.arity[facts.fact[self.slots]])
         source = self.slots[owner]
@@ -80,6 +80,7 @@ class Links:
         first, size = find(self.pair, source * self.graph.entities + target)
         return first, size * ((source >= 0) & (target >= 0))
 
-    def holds(self, keys: Tensor) -> Tensor:
-        """Whether the graph has the facts with these keys."""
-        return self.fact_keys[torch.searchsorted(self.fact_keys, keys).clamp_max(len(self.fact_keys) - 1)] == keys
+    def fact_with(self, keys: Tensor) -> Tensor:
+        """The facts with these keys, or -1 where the graph has none."""
+        place = torch.searchsorted(self.fact_keys, keys).clamp_max(len(self.fact_keys) - 1)
+        return self.keyed_fact[place].where(self.fact_keys[place] == keys, -1)

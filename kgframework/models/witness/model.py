@@ -15,9 +15,10 @@ from kgframework.known import fact_keys, query_keys
 from kgframework.models.base import Model
 from kgframework.models.tables import Tables
 from kgframework.models.witness.embedding import Embedding
-from kgframework.models.witness.evidence import Cases, Evidence, Guess, Inquiry
+from kgframework.models.witness.evidence import FEATURES, Cases, Evidence, Guess, Inquiry
 from kgframework.models.witness.judge import Judge
 from kgframework.models.witness.leads import NONE, Asked
+from kgframework.models.witness.squares import MEASURES
 
 log = logging.getLogger(__name__)
 
@@ -39,8 +40,8 @@ class Witness(Model):
     """Embeddings and counted evidence propose a shortlist, and a small network that knows no id judges it.
 
     An embedding is far surer of the facts that it was trained on than of new ones, so the judge must not learn from
-    those. Each embedding is therefore kept from one fold of the facts, and the judge learns on these folds. On
-    inductive data there is no embedding. `conf/model/witness.yaml` explains the arguments.
+    those. Each embedding is therefore kept from one fold of the facts until the judge has learned on these folds, and
+    only then trains on all. On inductive data there is no embedding. `conf/model/witness.yaml` explains the arguments.
     """
 
     reads_support = True
@@ -64,6 +65,8 @@ class Witness(Model):
         cases: int = 30000,
         judge_dim: int = 64,
         judge_epochs: int = 5,
+        withheld: float = 1.0,
+        squares: int = 0,  # what a stored model without this setting has
     ) -> None:
         super().__init__(nn.Identity())
         embeddings = 0 if schema.inductive else embeddings
@@ -71,9 +74,11 @@ class Witness(Model):
             ("dim", dim, 2, 4096),
             ("layers", layers, 0, 64),
             ("folds", folds, 2, 1000),
+            ("withheld", withheld, 0.01, 1),
             ("embeddings", embeddings, 0, folds),
             ("shortlist", shortlist, 2, 1024),
             ("fanout", fanout, 0, 64),
+            ("squares", squares, 0, 64),
             ("trials", trials, 1, 16384),
             ("rehearsals", rehearsals, 1, 1000),
             ("cases", cases, 1, 10**6),
@@ -86,25 +91,36 @@ class Witness(Model):
         self.embeddings: Sequence[Embedding] = nn.ModuleList(  # type: ignore[assignment]
             Embedding(schema, dim, layers, input_dropout, dropout, fold, folds) for fold in range(embeddings)
         )
-        self.judge = Judge(judge_dim, judge_epochs) if evidence else None
+        self.judge = Judge(FEATURES + MEASURES * bool(squares), judge_dim, judge_epochs) if evidence else None
         self.register_buffer("trust", torch.tensor(0.0 if embeddings else 1.0))
         self.register_buffer("trained", torch.ones(schema.entities, dtype=torch.bool))  # the entities in train
-        self.gathering, self.rehearsals, self.cases = (shortlist, fanout, trials), rehearsals, cases
+        self.withheld, self.rehearsals, self.cases = withheld, rehearsals, cases
+        self.gathering = shortlist, fanout, trials, squares
+        self.latest: Evidence | None = None  # its indexes and counts serve again while the graph stays the same
 
     # Training
 
     def parts(self) -> list[Model]:
         return list(self.embeddings)
 
-    @torch.no_grad()
+    def start_epoch(self, graph: Graph, epoch: int, epochs: int) -> None:
+        self.trained = graph.degree > 0
+        if epoch >= self.withheld * epochs:
+            self._fit_judge(graph)
+        for embedding in self.embeddings:
+            embedding.withholding = self.judge is not None and not self.judge.fitted
+
     def finish(self, graph: Graph, validate: Callable[[], float]) -> None:
         self.trained = graph.degree > 0
-        if self.judge is None:
-            return
-        log.info("Fitting the judge on facts that are held out of train.")
-        self.judge.fit(self.rehearse(graph))
-        if self.embeddings:
+        self._fit_judge(graph)  # there were no epochs, or the best one came before the judge
+        if self.judge is not None and self.embeddings:
             self._choose_trust(validate)
+
+    @torch.no_grad()
+    def _fit_judge(self, graph: Graph) -> None:
+        if self.judge is not None and not self.judge.fitted:
+            log.info("Fitting the judge on facts that are held out of train.")
+            self.judge.fit(self.eval().rehearse(graph))
 
     def _choose_trust(self, validate: Callable[[], float]) -> None:
         """Scale the judge's correction down while validation gains by it, or prefers the embeddings alone."""
@@ -150,8 +166,9 @@ class Witness(Model):
         embedded = {embedding: embedding.encode(graph) for embedding in self.embeddings}
         entity, relation, role = (self.trust.new_empty(n, 0) for n in (graph.entities, graph.relations, graph.roles))
         shown = next(iter(embedded.values()), Tables(entity, relation, role))
-        evidence = Evidence(graph, *self.gathering)
-        return Reading(shown.entity, shown.relation, shown.role, evidence=evidence, embedded=embedded)
+        if self.latest is None or self.latest.graph is not graph:
+            self.latest = Evidence(graph, *self.gathering)
+        return Reading(shown.entity, shown.relation, shown.role, evidence=self.latest, embedded=embedded)
 
     def queries_per_chunk(self, tables: Tables) -> int:
         return min(super().queries_per_chunk(tables), 512 if tables.entity.is_cpu else 2048)  # the leads take room too

@@ -5,7 +5,7 @@ from torch import Tensor
 
 from kgframework.facts import spans
 from kgframework.known import filled_keys
-from kgframework.models.witness.leads import Asked, Leads, direct, nearby, repeats, walks
+from kgframework.models.witness.leads import NONE, Asked, Leads, direct, nearby, repeats, walks
 from kgframework.models.witness.links import Links, find
 
 QUERIES_ON_CPU, QUERIES_ON_GPU = 1024, 16384  # counted at once
@@ -58,7 +58,8 @@ class Record:
         leads = Leads.cat([repeats(asked), near, walks(links, asked, self.fanout)])
         right = leads.candidate == facts.entity[slots][leads.row]
         # A query's other known answers never compete, so a lead to one is neither right nor wrong.
-        counts = right | ~links.holds(filled_keys(asked.key[leads.row], asked.role[leads.row], leads.candidate))
+        made = filled_keys(asked.key[leads.row], asked.role[leads.row], leads.candidate)
+        counts = right | (links.fact_with(made) == NONE)
 
         keys, pattern = _keys(asked, leads).unique(return_inverse=True)
         answered = (pattern[right] * len(slots) + leads.row[right]).unique() // len(slots)
