@@ -8,6 +8,7 @@ from functools import cache, partial
 import pytest
 import torch
 from forks import on_ranks
+from torch._subclasses import FakeTensorMode
 from toys import toy_settings
 
 import kgframework
@@ -132,6 +133,18 @@ def test_a_saved_model_predicts_with_the_same_scores(name, tmp_path):
     answers = kgframework.load(tmp_path).predict(names.relations[query.relation[-1]], *question, top=100)
     predicted = {answer["entity"]: answer["score"] for answer in answers}
     assert_close(torch.tensor([predicted[entity] for entity in names.entities]), scores[-1])
+
+
+@pytest.mark.parametrize("name", ["hysae_e", "hysae_i", "hysae_2d", "hsimple", "hype", "n_cp", "poskhg", "ram"])
+def test_a_step_never_waits_for_the_device(name):
+    settings = small(name)
+    dataset, recipe = build(settings["dataset"]), Recipe(**settings["recipe"])
+    schema, steps = dataset.schema, Batches(dataset.train, recipe.examples, 16, False, seed=0).epoch(0)
+    next(steps)  # the epoch's sizes come to the host here
+    with FakeTensorMode(allow_non_fake_inputs=True):  # these tensors hold no values, so reading one is an error
+        model, batch = build(settings["model"], schema), next(steps)
+        model.loss(model.encode_step(batch), batch, partial(full_softmax, model, recipe=recipe)).backward()
+    assert model.encoder.entity.grad.shape == model.encoder.entity.shape
 
 
 @pytest.mark.parametrize("name", PAPERS)

@@ -31,7 +31,7 @@ LOSSES: dict[str, Loss] = {
     "softmax_binary": binary.softmax_binary,
 }
 
-# Up to these numbers of entities, `auto` takes the full softmax.
+# Up to these numbers of entities, counted once for each member of an ensemble, `auto` takes the full softmax.
 FULL_SOFTMAX_ON_CPU, FULL_SOFTMAX_ON_GPU = 60_000, 300_000
 
 

@@ -49,7 +49,7 @@ class LinkPredictor(LightningModule):
 
     def setup(self, stage: str) -> None:
         recipe, device = self.recipe, self.trainer.strategy.root_device
-        loss = choose_loss(recipe.loss, self.data.train.entities, device)
+        loss = choose_loss(recipe.loss, self.data.train.entities * len(self.model.parts()), device)
         self.recipe_losses = {part: partial(loss, part, recipe=recipe) for part in self.model.parts()}
         self.in_bfloat16 = wants_bfloat16(recipe.precision, device)
         self.epochs = self.trainer.max_epochs or 0

@@ -1,0 +1,5 @@
+# @package _global_
+model:
+  embeddings: 2
+trainer:
+  max_epochs: 15
