@@ -10,6 +10,7 @@ a sampled loss. Use a quiet machine.
 
 import argparse
 import multiprocessing
+import signal
 import subprocess
 import sys
 import tempfile
@@ -22,9 +23,11 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from lightning import Callback, Trainer
 
 import kgframework
 from kgframework.data.load import files
+from kgframework.data.module import GraphDataModule
 from kgframework.data.named import spell
 from kgframework.errors import UserError
 from kgframework.evaluation.entities import rank_entities
@@ -33,6 +36,7 @@ from kgframework.experiment.config import CONF, Settings, compose
 from kgframework.experiment.run import make_data, make_model
 from kgframework.facts import Dataset, Facts
 from kgframework.inference.predictor import Predictor
+from kgframework.models.base import Model
 from kgframework.models.role_graph import pattern_counts
 from kgframework.recipe import Recipe
 from kgframework.training import hardware
@@ -44,14 +48,18 @@ KGF = [str(Path(sys.executable).with_name("kgf"))]
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
 
+def now() -> float:
+    torch.get_device_module(DEVICE).synchronize()
+    return time.perf_counter()
+
+
 def seconds(work: Callable[[], object], repeats: int = 1) -> float:
     """The shortest of some runs."""
     times = []
     for _ in range(repeats):
-        started = time.perf_counter()
+        started = now()
         work()
-        torch.get_device_module(DEVICE).synchronize()
-        times.append(time.perf_counter() - started)
+        times.append(now() - started)
     return min(times)
 
 
@@ -76,42 +84,79 @@ def questions(facts: Facts, dataset: Dataset) -> list[list[str]]:
     return [[form.relation, *entities[:-1], "?"] for form, entities in spell(facts, dataset.vocabulary)]
 
 
-def time_model(name: str, source: str, options: argparse.Namespace) -> Row:
-    """Training through Lightning, ranking, and one prediction in Python. The first epoch only warms up."""
-    given = [f"model={name}", *choosing(source), "trainer.max_epochs=2", "recipe.validation_queries=8"]
-    settings: Settings = compose([*given, *options.overrides])
-    recipe, dataset = Recipe(**settings["recipe"]), build(settings["dataset"])
-    row = {"Model": name, "Data": source}
-    try:
-        model = make_model(dataset, recipe, settings)
-    except UserError:
-        return row | {"Epoch": "does not take this data"}
-    data = make_data(dataset, recipe, settings)
-    steps = {} if options.whole else {"limit_train_batches": options.steps}
+class Steps(Callback):
+    """Notes when the first step of the latest epoch began, and when each has ended."""
+
+    def on_train_batch_start(self, trainer: Trainer, module: Any, batch: Any, step: int) -> None:
+        if step == 0:
+            self.marks = [now()]
+
+    def on_train_batch_end(self, *_: Any, **__: Any) -> None:
+        self.marks.append(now())
+
+
+def time_training(module: LinkPredictor, settings: Settings, steps: int | None) -> tuple[float, float, float]:
+    """The seconds of a step and of an epoch, and an epoch's rows. A first step, or a first whole epoch, warms up."""
+    length = {"max_epochs": 2} if steps is None else {"max_epochs": 1, "limit_train_batches": steps + 1}
     with tempfile.TemporaryDirectory() as folder:
-        checkpoint = Path(folder, "last.ckpt")
-        trainer = make_trainer(settings["trainer"] | steps, checkpoint, None)
-        module = LinkPredictor(model, recipe, data, seed=0)
-        history = fit(module, trainer, checkpoint).history
+        checkpoint, clock = Path(folder, "last.ckpt"), Steps()
+        trainer = make_trainer(settings["trainer"] | length, checkpoint, None)
+        trainer.callbacks.append(clock)
+        if not fit(module, trainer, checkpoint).history:
+            return 0, 0, 0
+    timed, count = clock.marks[steps is not None and len(clock.marks) > 2 :], len(module.data.sampler)
+    step = (timed[-1] - timed[0]) / (len(timed) - 1)
+    return step, clock.marks[0] - module.started + step * count, module.rows * count / (len(clock.marks) - 1)
+
+
+def time_ranking(model: Model, data: GraphDataModule, whole: bool) -> float:
+    """The seconds of a test pass: what one query takes, which is mostly encoding, and what the others add."""
+    slots = torch.randperm(data.test.facts.slots, device=data.test.facts.entity.device)
+
+    def ranking(count: int) -> float:
+        return seconds(partial(rank_entities, model, data.test, data.known, slots[:count]))
+
+    once, count = ranking(1), len(slots) if whole else min(16, len(slots))
+    while (more := ranking(count) - once) < 0.5 and count < len(slots):
+        count = min(4 * count, len(slots))
+    return once + more * len(slots) / count
+
+
+def time_model(name: str, source: str, options: argparse.Namespace) -> Iterator[Row]:
+    """Training through Lightning, ranking, and one prediction in Python."""
+    settings: Settings = compose(
+        [f"model={name}", *choosing(source), "recipe.validation_queries=1", *options.overrides]
+    )
+    recipe, dataset = Recipe(**settings["recipe"]), build(settings["dataset"])
+    model, data = make_model(dataset, recipe, settings), make_data(dataset, recipe, settings)
+    module = LinkPredictor(model, recipe, data, seed=0)
+    step, epoch, rows = time_training(module, settings, None if options.whole else options.steps)
     with torch.no_grad():
         floor = 2 * model.encode(data.test.graph).entity.numel() / options.rate  # of one query
+    if step:
+        yield {"Step": f"{1000 * step:,.1f} ms", "Epoch": against(epoch, 3 * floor * rows)}
+    yield {"Test pass": against(time_ranking(model, data, options.whole), floor * data.test.facts.slots)}
+    yield {"Peak memory": f"{hardware.peak_memory_mb(DEVICE):,.0f} MB"}
+    ask = partial(Predictor(model, dataset, DEVICE).predict, *questions(dataset.train.facts[:1], dataset)[0])
+    yield {"A prediction": f"{1000 * seconds(ask, repeats=3):,.1f} ms"}
 
-    if history:
-        taken, done = module.rows / history[-1]["train/queries_per_second"], trainer.num_training_batches
-        epochs_share = done / len(data.sampler)
-        row["Step"] = f"{1000 * taken / done:.1f} ms"
-        row["Epoch"] = against(taken / epochs_share, 3 * floor * module.rows / epochs_share)
 
-    slots = torch.randperm(data.test.facts.slots, device=data.test.facts.entity.device)
-    count = len(slots) if options.whole else min(16, len(slots))
-    while (taken := seconds(partial(rank_entities, model, data.test, data.known, slots[:count]))) < 1:
-        if count == len(slots):
-            break
-        count = min(4 * count, len(slots))
-    row["Test pass"] = against(taken * len(slots) / count, floor * len(slots))
-    row["Peak memory"] = f"{hardware.peak_memory_mb(slots.device):,.0f} MB"
-    ask = partial(Predictor(model, dataset, slots.device).predict, *questions(dataset.train.facts[:1], dataset)[0])
-    row["A prediction"] = f"{1000 * seconds(ask, repeats=3):.1f} ms"
+def model_row(name: str, source: str, options: argparse.Namespace) -> Row:
+    """What `time_model` finds out within the time limit."""
+
+    def give_up(*_: Any) -> None:
+        raise TimeoutError
+
+    signal.signal(signal.SIGALRM, give_up)
+    signal.alarm(0 if options.whole else options.limit)
+    row = {"Model": name, "Data": source}
+    try:
+        for cells in time_model(name, source, options):
+            row |= cells
+    except UserError:
+        row["Step"] = "does not take this data"
+    except TimeoutError:
+        row["Peak memory"] = f"stopped after {options.limit} s"
     return row
 
 
@@ -120,7 +165,7 @@ def models(options: argparse.Namespace) -> Iterator[Row]:
     for source in options.datasets:
         for name in options.models:
             with ProcessPoolExecutor(1, context) as pool:
-                yield pool.submit(time_model, name, source, options).result()
+                yield pool.submit(model_row, name, source, options).result()
 
 
 def loading(options: argparse.Namespace) -> Iterator[Row]:
@@ -197,6 +242,9 @@ def main() -> None:
     parser.add_argument("--datasets", type=names, default="demo:2500,demo:50000", help="benchmarks, or demo:FACTS")
     parser.add_argument("--steps", type=int, default=5, help="timed steps, from which an epoch is extrapolated")
     parser.add_argument("--whole", action="store_true", help="time a whole epoch and a whole test pass")
+    parser.add_argument(
+        "--limit", type=int, default=120, help="seconds after which a model is given up, unless --whole"
+    )
     options = parser.parse_intermixed_args()
     options.overrides = [word for word in options.words if word not in PARTS]
     options.rate = product_rate()

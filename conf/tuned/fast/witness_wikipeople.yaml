@@ -1,3 +1,5 @@
 # @package _global_
+model:
+  embeddings: 2
 trainer:
-  max_epochs: 16  # to save time on so large a graph; not chosen on validation
+  max_epochs: 12  # both are to save time on so large a graph, and were not chosen on validation

@@ -1,3 +1,3 @@
 # @package _global_
-trainer:
-  max_epochs: 16  # to save time on so large a graph; not chosen on validation
+defaults:
+  - /tuned/fast/witness_wikipeople@_here_
