@@ -113,7 +113,7 @@ class Witness(Model):
     def finish(self, graph: Graph, validate: Callable[[], float]) -> None:
         self.trained = graph.degree > 0
         self._fit_judge(graph)  # there were no epochs, or the best one came before the judge
-        if self.judge is not None and self.embeddings:
+        if self.judge is not None:
             self._choose_trust(validate)
 
     @torch.no_grad()
@@ -123,7 +123,7 @@ class Witness(Model):
             self.judge.fit(self.eval().rehearse(graph))
 
     def _choose_trust(self, validate: Callable[[], float]) -> None:
-        """Scale the judge's correction down while validation gains by it, or prefers the embeddings alone."""
+        """Scale the judge's correction down while validation gains by it, or prefers to do without."""
         self.trust.zero_()
         alone = best = validate()
         chosen = 0.0
@@ -135,7 +135,8 @@ class Witness(Model):
             elif chosen:
                 break
         self.trust.fill_(chosen)
-        log.info(f"valid MRR {alone:.4f} by the embeddings alone, {best:.4f} with the judge at weight {chosen:g}")
+        prior = "embeddings" if self.embeddings else "hunch"
+        log.info(f"valid MRR {alone:.4f} by the {prior} alone, {best:.4f} with the judge at weight {chosen:g}")
 
     def rehearse(self, graph: Graph) -> list[tuple[Cases, Tensor]]:
         """Cases from each embedding's fold, then with no embedding from thinned graphs, until there are enough."""
@@ -176,7 +177,7 @@ class Witness(Model):
     def scores(self, tables: Tables, queries: list[Query], candidates: Tensor | None = None) -> Tensor:
         """The log-probability of being a new answer, or 0 for an answer that the graph holds."""
         assert isinstance(tables, Reading)
-        if self.trust == 0 and tables.evidence.graph.rows is None:
+        if self.embeddings and self.trust == 0 and tables.evidence.graph.rows is None:
             scores = self._guess(tables, queries, self.embeddings).logits.log_softmax(1)
         else:
             scores = self._verdict(self._inquire(tables, queries, self.embeddings))
