@@ -129,7 +129,7 @@ def sampled_softmax(model: Model, tables: Tables, batch: Batch, recipe: Recipe) 
     spread = recipe.smoothing / present / present.reciprocal().sum() if recipe.smoothing else None
     own = own_row, column[: len(own_row)]
     targets = batch.answer_row, column[: len(batch.answer)]
-    padding = 0, -len(candidates) % ROUND
+    padding = 0, -len(candidates) % ROUND if isinstance(model, ProductModel) else 0  # others pay dearly for a column
     candidates = torch.cat([candidates, candidates[:1].expand(padding[1])])
     offset, spread = pad(-present.log(), padding, value=-1e4), None if spread is None else pad(spread, padding)
     return _softmax(model, tables, batch, targets, spread, candidates, offset, (own, present.log()[own[1]]))
