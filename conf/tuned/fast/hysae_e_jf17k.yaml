@@ -8,5 +8,6 @@ model:
 recipe:
   lr: 0.003
   weight_decay: 0.1
+  patience: null
 trainer:
-  max_epochs: 60
+  max_epochs: 80
