@@ -68,6 +68,16 @@ def test_outputs_and_gradients_match_the_paper(scales, positions, cube):
     torch.testing.assert_close(*gradients)
 
 
+@torch.no_grad()
+def test_scores_can_be_asked_under_autocast_and_of_no_candidates():
+    model = HySAE(DATA.schema, 16).eval()
+    tables, (queries, slots) = model.encode(DATA.train), DATA.test.facts.queries(torch.arange(5))
+    with torch.autocast("cpu", torch.bfloat16):
+        rough = model.scores(tables, queries)
+    torch.testing.assert_close(rough.float(), model.scores(tables, queries), atol=0.05, rtol=0.05)
+    assert model.scores(tables, queries, slots[:0]).shape == (5, 0)
+
+
 def test_a_scale_of_weight_zero_is_left_out():
     ablated = HySAE(DATA.schema, 16, kernels=(1, 3), dilations=(1, 2), weights=(0, 1))
     single = HySAE(DATA.schema, 16, kernels=(3,), dilations=(2,))

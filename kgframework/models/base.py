@@ -132,8 +132,9 @@ class RanksRoles(Protocol):
 
 def _product(queries: Tensor, keys: Tensor, bias: Tensor | None) -> Tensor:
     """Ranking asks for oneDNN's float32 product: MKL's, which is torch's default, has 0.4 of its speed on AMD."""
-    ranking = queries.is_cpu and queries.dtype == keys.dtype == torch.float32 and not torch.is_grad_enabled()
-    if ranking and torch.backends.mkldnn.is_available():
+    in_float32 = queries.dtype == keys.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
+    ranking = in_float32 and len(keys) > 0 and not torch.is_grad_enabled()
+    if ranking and queries.is_cpu and torch.backends.mkldnn.is_available():
         return nn.functional.linear(queries.to_mkldnn(), keys, bias).to_dense()
     return nn.functional.linear(queries, keys, bias)
 
