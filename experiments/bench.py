@@ -104,9 +104,10 @@ def time_training(module: LinkPredictor, settings: Settings, steps: int | None) 
         trainer.callbacks.append(clock)
         if not fit(module, trainer, checkpoint).history:
             return 0, 0, 0
-    timed, count = clock.marks[steps is not None and len(clock.marks) > 2 :], len(module.data.sampler)
+    done, count = len(clock.marks) - 1, len(module.data.sampler)
+    timed = clock.marks[1:] if steps is not None and done > 1 else clock.marks
     step = (timed[-1] - timed[0]) / (len(timed) - 1)
-    return step, clock.marks[0] - module.started + step * count, module.rows * count / (len(clock.marks) - 1)
+    return step, clock.marks[0] - module.started + step * count, module.rows * count / done
 
 
 def time_ranking(model: Model, data: GraphDataModule, whole: bool) -> float:

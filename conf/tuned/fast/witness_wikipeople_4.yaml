@@ -2,4 +2,4 @@
 model:
   embeddings: 2
 trainer:
-  max_epochs: 15
+  max_epochs: 15  # both are to save time, and were not chosen on validation

@@ -104,7 +104,6 @@ class Witness(Model):
         return list(self.embeddings)
 
     def start_epoch(self, graph: Graph, epoch: int, epochs: int) -> None:
-        self.trained = graph.degree > 0
         if epoch >= self.withheld * epochs:
             self._fit_judge(graph)
         for embedding in self.embeddings:
