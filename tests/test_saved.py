@@ -24,6 +24,7 @@ from kgframework.models.hysae import HySAE
 from kgframework.models.tables import Lookup
 
 SAMPLES = Path(__file__).parent / "samples"
+STORED_SCORES = json.loads((SAMPLES / "format1" / "scores.json").read_text())
 
 
 class Layered(ProductModel):
@@ -70,6 +71,14 @@ def test_the_stored_witness_gives_its_stored_scores_and_reasons():
         assert (found["entity"], found["score"]) == (stored["entity"], pytest.approx(stored["score"], abs=1e-4))
         shares = ({reason["fact"]: reason["share"] for reason in answer["evidence"]} for answer in (found, stored))
         assert next(shares) == pytest.approx(next(shares), abs=1e-2)
+
+
+@pytest.mark.parametrize("name", STORED_SCORES)
+def test_every_released_model_gives_its_stored_scores(name):
+    model = kgframework.load(SAMPLES / "format1" / f"{name}.pt")
+    for question, expected in STORED_SCORES[name]:
+        scores = {answer["entity"]: answer["score"] for answer in model.predict(*question, top=100)}
+        assert scores == pytest.approx(expected, rel=1e-4, abs=1e-4)
 
 
 def test_the_stored_sample_gives_its_stored_ranks(tmp_path, capsys):
