@@ -28,17 +28,17 @@ from lightning import Callback, Trainer
 import kgframework
 from kgframework.data.load import files
 from kgframework.data.module import GraphDataModule
-from kgframework.data.named import spell
+from kgframework.data.named import decode
 from kgframework.errors import UserError
 from kgframework.evaluation.entities import rank_entities
-from kgframework.experiment.checks import build
-from kgframework.experiment.config import CONF, Settings, compose
-from kgframework.experiment.run import make_data, make_model
 from kgframework.facts import Dataset, Facts
 from kgframework.inference.predictor import Predictor
 from kgframework.models.base import Model
-from kgframework.models.role_graph import pattern_counts
+from kgframework.models.blocks.role_graph import pattern_counts
 from kgframework.recipe import Recipe
+from kgframework.runner.checks import build
+from kgframework.runner.config import CONF, Settings, compose
+from kgframework.runner.run import make_data, make_model
 from kgframework.training import hardware
 from kgframework.training.fit import fit, make_trainer
 from kgframework.training.module import LinkPredictor
@@ -81,7 +81,7 @@ def choosing(dataset: str) -> list[str]:
 
 def questions(facts: Facts, dataset: Dataset) -> list[list[str]]:
     """Each fact by name, with its last entity asked for."""
-    return [[form.relation, *entities[:-1], "?"] for form, entities in spell(facts, dataset.vocabulary)]
+    return [[form.relation, *entities[:-1], "?"] for form, entities in decode(facts, dataset.vocabulary)]
 
 
 class Steps(Callback):
@@ -177,7 +177,7 @@ def loading(options: argparse.Namespace) -> Iterator[Row]:
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, "facts.tsv")
             with path.open("w", encoding="utf-8") as file:
-                named = spell(dataset.known, dataset.vocabulary)
+                named = decode(dataset.known, dataset.vocabulary)
                 file.writelines("\t".join([form.relation, *entities]) + "\n" for form, entities in named)
             reading = seconds(partial(files, path, format="tuples"))
         data = make_data(dataset, Recipe(**settings["recipe"]), settings)

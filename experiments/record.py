@@ -9,10 +9,10 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from kgframework.errors import UserError
-from kgframework.experiment.config import compose
 from kgframework.files import replacing
 from kgframework.reporting import manual, recorded
 from kgframework.reporting.runs import Run, choices, read_result, read_run, result_files
+from kgframework.runner.config import compose
 
 ROOT = Path(__file__).parents[1]
 # Where a run's files lay and what it ran on make no variant: the checksum and the hardware are recorded.

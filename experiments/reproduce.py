@@ -12,7 +12,7 @@ from kgframework.cli import main as kgf
 from kgframework.cli import plain_errors
 from kgframework.cli.train import run_sweep
 from kgframework.errors import UserError, unknown
-from kgframework.experiment.overrides import key_of, parse, quote_path, spell
+from kgframework.runner.overrides import key_of, parse, quote_path, to_override
 
 GRIDS: dict[str, list[str]] = yaml.safe_load(Path(__file__).with_name("papers.yaml").read_text())
 QUICK = ["dataset.size=100", "trainer.max_epochs=1", "logger=csv"]
@@ -47,7 +47,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     for line in GRIDS[args.name]:  # all share one folder, so a job that two tables need is run once
         grid = quick(line.split(), args.name.startswith("metanir")) if args.quick else line.split()
         own = [quote_path(override, sweep=True) for override in args.overrides]
-        results |= run_sweep(merged(merged(grid, own), [f"out={spell(out)}"]), args.jobs)
+        results |= run_sweep(merged(merged(grid, own), [f"out={to_override(out)}"]), args.jobs)
     if finished := [str(folder) for folder, result in results.items() if result]:
         kgf(["report", *finished, "--out", str(out / "reports" / args.name)])
     if len(finished) < len(results):

@@ -5,8 +5,8 @@ import os
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from kgframework.experiment.api import train
     from kgframework.inference.predictor import load
+    from kgframework.runner.api import train
 
 __version__ = "0.1.0"
 __all__ = ["load", "train"]
@@ -14,7 +14,7 @@ __all__ = ["load", "train"]
 # torch reads this at its first allocation. Huge pages spare a CPU step the fifth that it spends on page faults.
 os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
 
-_HOMES = {"load": "inference.predictor", "train": "experiment.api"}
+_HOMES = {"load": "inference.predictor", "train": "runner.api"}
 
 
 def __getattr__(name: str) -> Any:

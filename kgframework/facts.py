@@ -1,47 +1,28 @@
-"""Facts, queries and graphs as plain tensors, and the names behind their ids.
+"""Facts, queries and graphs as plain tensors.
 
 Shapes throughout the package: F facts, S slots, B rows of a batch, n the arity of a block, N entities.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, fields, replace
+from collections.abc import Iterable
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import torch
 from torch import Tensor
+
+from kgframework.index import Index, lazy
+from kgframework.keys import HIDDEN
+from kgframework.names import Vocabulary
+from kgframework.tensors import Movable, spans
 
 # The kind of a slot. Every fact has one SUBJECT and one OBJECT, at any positions. These and the FURTHER places of a
 # tuple have roles that belong to the relation; a QUALIFIER's role is shared between relations.
 SUBJECT, OBJECT, FURTHER, QUALIFIER = range(4)
 
-HIDDEN = -1  # stands for the id that a query asks for
 UNSEEN = -1  # stands for the table row of an id that training has not met
-
-
-class Movable:
-    """Gives a dataclass of tensors, or of other such dataclasses, a `to(device)`."""
-
-    def to(self: Any, device: torch.device | str) -> Any:
-        def move(value: Any) -> Any:
-            if isinstance(value, list):
-                return [move(item) for item in value]
-            return value.to(device) if isinstance(value, Tensor | Movable) else value
-
-        return replace(self, **{f.name: move(getattr(self, f.name)) for f in fields(self)})
-
-
-def spans(starts: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
-    """Unroll the ranges `start .. start + length`: for each element, the number of its range and its value.
-
-    >>> spans(torch.tensor([5, 0]), torch.tensor([2, 3]))
-    (tensor([0, 0, 1, 1, 1]), tensor([5, 6, 0, 1, 2]))
-    """
-    owner = torch.repeat_interleave(lengths)
-    shift = starts - (lengths.cumsum(0) - lengths)
-    return owner, torch.arange(len(owner), device=starts.device) + shift[owner]
 
 
 @dataclass(frozen=True, eq=False)
@@ -155,7 +136,7 @@ class Facts(Movable):
 
 
 @dataclass(frozen=True, eq=False)
-class Rows(Movable):
+class EmbeddingIds(Movable):
     """For each id of a graph, its row in the tables of a trained model, or UNSEEN."""
 
     entity: Tensor
@@ -171,12 +152,12 @@ class Graph(Movable):
     entities: int
     relations: int
     roles: int
-    rows: Rows | None = None  # set on inductive data; otherwise every id is its own row
+    rows: EmbeddingIds | None = None  # set on inductive data; otherwise every id is its own row
+    values: Tensor | None = None  # [N] as in `Vocabulary`, if any entity is a number or a date
 
-    @cached_property
-    def degree(self) -> Tensor:
-        """[N] The number of slots that each entity fills."""
-        return torch.bincount(self.facts.entity, minlength=self.entities)
+    @lazy
+    def index(self) -> Index:
+        return Index(self.facts, self.entities, self.roles)
 
 
 @dataclass(frozen=True, eq=False)
@@ -203,36 +184,6 @@ class Schema:
     roles: int
     arities: tuple[int, ...]  # ascending, over all splits
     inductive: bool = False
-
-
-class Names(Sequence[str]):
-    """Names in the order of their ids."""
-
-    def __init__(self, names: Iterable[str] = ()) -> None:
-        self._names = list(names)
-
-    def __len__(self) -> int:
-        return len(self._names)
-
-    def __getitem__(self, index: Any) -> Any:
-        return self._names[index]
-
-    def __contains__(self, name: object) -> bool:
-        return name in self.ids
-
-    @cached_property
-    def ids(self) -> dict[str, int]:
-        return {name: index for index, name in enumerate(self._names)}
-
-
-@dataclass(frozen=True, eq=False)
-class Vocabulary:
-    """The names of all splits. Those that train holds have the lowest ids."""
-
-    entities: Names
-    relations: Names
-    roles: Names
-    labels: dict[str, str] = field(default_factory=dict)  # optional display names
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,7 +5,7 @@ import json
 import torch
 from omegaconf import OmegaConf
 
-from kgframework.evaluation.ranks import figures
+from kgframework.evaluation.ranks import metrics
 from kgframework.files import write_csv
 
 PROTOCOL = "filtered, all entities, every slot, mean rank over ties"
@@ -13,7 +13,7 @@ PROTOCOL = "filtered, all entities, every slot, mean rank over ties"
 
 def made_up_run(folder, ranks=(1, 2, 4, 1), settings=None, tested=True, **changes):
     """Each two `ranks` are those of a binary fact. `changes` replace keys of result.json."""
-    part = figures(torch.tensor(ranks, dtype=torch.float64))
+    part = metrics(torch.tensor(ranks, dtype=torch.float64))
     part |= {"by_arity": {"2": dict(part)}}
     result = {
         "format": 1,

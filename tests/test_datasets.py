@@ -9,8 +9,8 @@ from kgframework.cli import main
 from kgframework.data import load
 from kgframework.data.assemble import from_tuples
 from kgframework.data.audit import audit
+from kgframework.data.benchmarks.demo import demo, demo_inductive
 from kgframework.data.cut import Cut, cut
-from kgframework.data.demo import demo, demo_inductive
 from kgframework.data.named import Numbering, from_tuple
 from kgframework.data.write import write_folder
 from kgframework.errors import UserError

@@ -13,7 +13,7 @@ from torch import distributed
 
 import kgframework
 from kgframework.evaluation.entities import rank_entities
-from kgframework.known import KnownAnswers
+from kgframework.index import KnownAnswers
 from kgframework.models.base import Model
 from kgframework.training.module import LinkPredictor
 

@@ -11,9 +11,10 @@ import pytest
 import yaml
 from worlds import named
 
-from kgframework.data import download, load
-from kgframework.data.catalogue import BENCHMARKS, Benchmark, matches, pinned
-from kgframework.data.rebuilt import REBUILT
+from kgframework.data import load
+from kgframework.data.benchmarks import download
+from kgframework.data.benchmarks.catalogue import BENCHMARKS, Benchmark, matches, pinned
+from kgframework.data.benchmarks.rebuilt import REBUILT
 from kgframework.errors import UserError
 
 FILES = {"train.txt": b"r\ta\tb\nr\tb\tc\n", "valid.txt": b"r\tc\ta\n", "test.txt": b"r\ta\tc\n"}

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from kgframework.experiment.config import CONF
-from kgframework.experiment.overrides import expand, parse
+from kgframework.runner.config import CONF
+from kgframework.runner.overrides import expand, parse
 
 EXPERIMENTS = Path(__file__).parents[1] / "experiments"
 spec = importlib.util.spec_from_file_location("reproduce", EXPERIMENTS / "reproduce.py")

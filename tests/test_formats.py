@@ -7,10 +7,10 @@ from worlds import random_tuples, write
 
 from kgframework.data import load
 from kgframework.data.assemble import from_tuples
-from kgframework.data.detect import format_like, settle_format
-from kgframework.data.formats import FORMATS, read_facts
-from kgframework.data.named import MAX_ARITY, Numbering, from_record, from_statement, from_tuple, spell
-from kgframework.data.text import MAX_LINE
+from kgframework.data.named import MAX_ARITY, Numbering, decode, from_record, from_statement, from_tuple
+from kgframework.data.readers.detect import format_like, settle_format
+from kgframework.data.readers.formats import FORMATS, read_facts
+from kgframework.data.readers.text import MAX_LINE
 from kgframework.errors import UserError
 from kgframework.facts import FURTHER, HIDDEN, OBJECT, QUALIFIER, SUBJECT
 
@@ -217,4 +217,4 @@ def test_spelling_undoes_numbering():
     ]
     number = Numbering()
     numbered = number(facts)
-    assert list(spell(numbered, number.vocabulary)) == facts
+    assert list(decode(numbered, number.vocabulary)) == facts

@@ -13,18 +13,18 @@ from torch import cat, stack
 from torch.nn.functional import leaky_relu, softplus
 from toys import toy_dataset
 
-from kgframework.facts import OBJECT, SUBJECT, UNSEEN, Batch, Rows
-from kgframework.models.enhance import EnhancE
-from kgframework.models.hinge import HINGE
-from kgframework.models.hyconve import HyConvE
-from kgframework.models.ingram import InGram
-from kgframework.models.maker import MaKEr
-from kgframework.models.nalp import NaLP, TNaLPPlus, with_replaced_pairs
-from kgframework.models.neuinfer import NeuInfer
-from kgframework.models.pairs import BlockNorm
-from kgframework.models.rd_mpnn import RDMPNN
-from kgframework.models.shrinke import ShrinkE
-from kgframework.models.stare import StarE
+from kgframework.facts import OBJECT, SUBJECT, UNSEEN, Batch, EmbeddingIds
+from kgframework.models.baselines.enhance import EnhancE
+from kgframework.models.baselines.hinge import HINGE
+from kgframework.models.baselines.hyconve import HyConvE
+from kgframework.models.baselines.ingram import InGram
+from kgframework.models.baselines.maker import MaKEr
+from kgframework.models.baselines.nalp import NaLP, TNaLPPlus, with_replaced_pairs
+from kgframework.models.baselines.neuinfer import NeuInfer
+from kgframework.models.baselines.rd_mpnn import RDMPNN
+from kgframework.models.baselines.shrinke import ShrinkE
+from kgframework.models.baselines.stare import StarE
+from kgframework.models.blocks.pairs import BlockNorm
 
 DIM = 6
 
@@ -264,7 +264,9 @@ def binary_graph():
 def test_maker_features_and_messages():
     encoder, (links, nodes) = randomised(MODELS[maker]()).encoder, binary_graph()
     counts = GRAPH.entities, GRAPH.relations, GRAPH.roles
-    rows = Rows(*(torch.arange(count).flip(0).masked_fill(torch.arange(count) % 2 == 0, UNSEEN) for count in counts))
+    rows = EmbeddingIds(
+        *(torch.arange(count).flip(0).masked_fill(torch.arange(count) % 2 == 0, UNSEEN) for count in counts)
+    )
     ends = [(link[2 * side], link[1], side) for link in links for side in (0, 1)]
 
     def coefficients(r):

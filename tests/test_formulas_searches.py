@@ -9,11 +9,11 @@ from toys import to_facts, to_rows, toy_dataset
 
 from kgframework.data.batches import Batches
 from kgframework.facts import Graph, Schema
-from kgframework.models.hypermln import HyperMLN
-from kgframework.models.m_transh import MTransH
-from kgframework.models.rae import RAE
-from kgframework.models.rules import Network
-from kgframework.models.s2s import S2S, Search
+from kgframework.models.baselines.hypermln import HyperMLN
+from kgframework.models.baselines.m_transh import MTransH
+from kgframework.models.baselines.rae import RAE
+from kgframework.models.baselines.s2s import S2S, Search
+from kgframework.models.blocks.rules import Network
 
 
 def first_batch(graph, size=1000):

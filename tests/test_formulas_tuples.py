@@ -8,16 +8,16 @@ import torch
 from toys import to_rows, toy_dataset, toy_settings
 
 from kgframework.errors import UserError
-from kgframework.experiment.checks import build
 from kgframework.facts import Schema
-from kgframework.models.getd import GETD, NTuckER
-from kgframework.models.hype import HSimplE, HypE
-from kgframework.models.m_transh import MTransH
-from kgframework.models.n_cp import NCP
-from kgframework.models.poskhg import PosKHG
-from kgframework.models.ram import RAM
-from kgframework.models.reale import ReAlE
-from kgframework.models.s2s import S2S
+from kgframework.models.baselines.getd import GETD, NTuckER
+from kgframework.models.baselines.hype import HSimplE, HypE
+from kgframework.models.baselines.m_transh import MTransH
+from kgframework.models.baselines.n_cp import NCP
+from kgframework.models.baselines.poskhg import PosKHG
+from kgframework.models.baselines.ram import RAM
+from kgframework.models.baselines.reale import ReAlE
+from kgframework.models.baselines.s2s import S2S
+from kgframework.runner.checks import build
 
 MIXED, LARGEST = (2, 3, 3, 4), 4
 

@@ -6,8 +6,8 @@ from torch.nn import functional as F
 from toys import toy_dataset
 
 from kgframework.errors import UserError
+from kgframework.models.blocks.layers import Dropout, ScalarNorm
 from kgframework.models.hysae import HySAE
-from kgframework.models.layers import Dropout, ScalarNorm
 
 DATA = toy_dataset(arities=(2, 3, 5))
 HEIGHT, WIDTH = 6, 8

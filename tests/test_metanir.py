@@ -14,15 +14,16 @@ from toys import toy_dataset
 from kgframework.data.assemble import assemble
 from kgframework.data.batches import Batches
 from kgframework.data.tasks import Tasks
-from kgframework.experiment.config import compose
-from kgframework.experiment.run import run
-from kgframework.facts import HIDDEN, QUALIFIER, UNSEEN, Rows
+from kgframework.facts import HIDDEN, QUALIFIER, UNSEEN, EmbeddingIds
+from kgframework.models.baselines.gran import GRAN
+from kgframework.models.baselines.hahe import HAHE, GraphAttention
+from kgframework.models.blocks.role_graph import PATTERNS, pattern_counts
 from kgframework.models.features import Features
-from kgframework.models.gran import GRAN
-from kgframework.models.hahe import HAHE, GraphAttention
-from kgframework.models.metanir import MetaNIR, Update
-from kgframework.models.overlaps import Walks
-from kgframework.models.role_graph import PATTERNS, pattern_counts
+from kgframework.models.metanir import MetaNIR
+from kgframework.models.metanir.model import Update
+from kgframework.models.metanir.overlaps import Walks
+from kgframework.runner.config import compose
+from kgframework.runner.run import run
 from kgframework.training.softmax import full_softmax
 
 DATA = emerging()
@@ -214,7 +215,7 @@ def test_renaming_ids_and_reordering_the_support_change_no_score(kind):
         return model.scores(tables, of_entities), model.role_scores(tables, of_roles)
 
     old = GRAPH.rows
-    rows = Rows(old.entity[entity.argsort()], old.relation[relation.argsort()], old.role[role.argsort()])
+    rows = EmbeddingIds(old.entity[entity.argsort()], old.relation[relation.argsort()], old.role[role.argsort()])
     other = replace(GRAPH, facts=renamed(GRAPH.facts)[torch.randperm(len(SUPPORT))], rows=rows)
     of_entities, of_roles = scores(other, renamed(ASKED))
     close((of_entities[:, entity], of_roles[:, role]), scores(GRAPH, ASKED))

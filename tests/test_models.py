@@ -14,15 +14,15 @@ from toys import toy_settings
 import kgframework
 from kgframework.data.batches import Batches
 from kgframework.evaluation.entities import rank_entities
-from kgframework.experiment.checks import build
-from kgframework.experiment.config import CONF
-from kgframework.experiment.run import run
 from kgframework.facts import Split
+from kgframework.index import KnownAnswers
 from kgframework.inference.saved import save
-from kgframework.known import KnownAnswers
 from kgframework.models.base import Model
 from kgframework.models.frequency import Frequency
 from kgframework.recipe import Recipe
+from kgframework.runner.checks import build
+from kgframework.runner.config import CONF
+from kgframework.runner.run import run
 from kgframework.training.softmax import full_softmax
 
 MODELS = sorted(path.stem for path in (CONF / "model").glob("*.yaml"))
@@ -161,7 +161,7 @@ def after_ddp(tmp_path_factory):
     trainer = toy_settings("trainer=ddp", "trainer.accelerator=cpu", "trainer.max_epochs=2")["trainer"]
 
     def train_all():
-        from kgframework.experiment import run as running
+        from kgframework.runner import run as running
 
         fit = running.fit
 

@@ -18,10 +18,10 @@ from kgframework.data.assemble import assemble, from_tuples
 from kgframework.data.named import Numbering, from_record, from_statement
 from kgframework.errors import UserError
 from kgframework.evaluation.entities import entity_ranks
+from kgframework.index import KnownAnswers
 from kgframework.inference.predictor import Predictor
 from kgframework.inference.ranking import best_columns
 from kgframework.inference.samples import sample_predictions
-from kgframework.known import KnownAnswers
 from kgframework.models.hysae import HySAE
 
 ODD = ["-5", "--top", "=1+1", "a=b", "007", "Zoë, Jr.", "\x1b[2J"]

@@ -13,7 +13,7 @@ from kgframework.evaluation.protocol import evaluate
 from kgframework.evaluation.roles import role_ranks
 from kgframework.evaluation.sampled import draw_others, sampled_ranks
 from kgframework.facts import HIDDEN, QUALIFIER
-from kgframework.known import KnownAnswers
+from kgframework.index import KnownAnswers
 from kgframework.models.frequency import Frequency
 
 
@@ -101,15 +101,15 @@ def test_figures_are_split_by_what_is_new():
         new = any(s.entity >= data.train.entities for s in fact), any(s.role >= data.train.roles for s in fact)
         expected += [(("seen", "u_rel"), ("u_ent", "u_both"))[new[0]][new[1]]] * len(fact)
     assert found.columns["novelty"] == expected and len(set(expected)) == 4
-    assert list(found.figures) == ["test", "test_sampled", "test_roles", "test_roles_sampled"]
-    for figures in found.figures.values():
+    assert list(found.metrics) == ["test", "test_sampled", "test_roles", "test_roles_sampled"]
+    for figures in found.metrics.values():
         assert {name: part["queries"] for name, part in figures["by_novelty"].items()} == Counter(expected)
     ranks = [rank for rank, name in zip(found.columns["rank"], expected, strict=True) if name == "u_ent"]
-    assert found.figures["test"]["by_novelty"]["u_ent"]["mrr"] == pytest.approx(sum(1 / r for r in ranks) / len(ranks))
+    assert found.metrics["test"]["by_novelty"]["u_ent"]["mrr"] == pytest.approx(sum(1 / r for r in ranks) / len(ranks))
 
 
 def test_a_fixed_graph_has_none_of_this():
     data = toy_dataset()
     found = evaluate(Frequency(data.schema), data, data.test, KnownAnswers.of(data.known), "test")
-    assert list(found.figures) == ["test"] and "novelty" not in found.columns
-    assert found.figures["test"]["candidates"] == 12
+    assert list(found.metrics) == ["test"] and "novelty" not in found.columns
+    assert found.metrics["test"]["candidates"] == 12

@@ -13,7 +13,7 @@ from kgframework.evaluation.metric import RankMetric
 from kgframework.evaluation.ranks import filtered_rank
 from kgframework.evaluation.relations import rank_relations
 from kgframework.facts import HIDDEN, Graph, Split
-from kgframework.known import KnownAnswers
+from kgframework.index import KnownAnswers
 from kgframework.models.base import ProductModel
 from kgframework.models.frequency import Frequency
 from kgframework.models.tables import Lookup

@@ -9,10 +9,10 @@ import pytest
 from made_up import made_up_run
 
 from kgframework.errors import UserError
-from kgframework.experiment.config import compose
 from kgframework.reporting import manual, recorded
 from kgframework.reporting.recorded import Key
 from kgframework.reporting.runs import read_run
+from kgframework.runner.config import compose
 
 ROOT = Path(__file__).parents[1]
 script = runpy.run_path(str(ROOT / "experiments" / "record.py"))

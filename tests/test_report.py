@@ -18,13 +18,13 @@ from toys import toy_settings
 
 import kgframework
 from kgframework.cli import main
-from kgframework.experiment.config import compose
-from kgframework.experiment.run import run
 from kgframework.reporting import comparisons, significance
 from kgframework.reporting.embeddings import projected
 from kgframework.reporting.runs import read_run, result_files
 from kgframework.reporting.sections import sections
 from kgframework.reporting.tables import Table
+from kgframework.runner.config import compose
+from kgframework.runner.run import run
 
 NAMES = ["=1+1", "<script>x</script>", "_a_ *b* `c`", "50% & #1", "$x^{2$", "a|b\\", "[x](y)", "~~z~~ &amp;", "日本"]
 

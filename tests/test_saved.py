@@ -15,7 +15,7 @@ from toys import to_rows, toy_dataset
 
 import kgframework
 from kgframework.cli import main
-from kgframework.data.demo import demo_inductive
+from kgframework.data.benchmarks.demo import demo_inductive
 from kgframework.errors import UserError
 from kgframework.inference.saved import read, save
 from kgframework.models.base import ProductModel
@@ -109,7 +109,7 @@ def test_the_whole_dataset_comes_back(tmp_path, dataset):
             )
             for split in (data.valid, data.test)
         ]
-        names = [list(sort) for sort in vars(data.vocabulary).values()]
+        names = [list(getattr(data.vocabulary, sort)) for sort in ("entities", "relations", "roles")]
         return to_rows(data.train.facts), splits, names, data.vocabulary.labels, data.schema, data.checksum, data.notes
 
     assert plain(back) == plain(dataset)

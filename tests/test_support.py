@@ -12,12 +12,12 @@ from test_saved import stored
 import kgframework
 from kgframework.cli import main
 from kgframework.data.assemble import from_tuples
-from kgframework.data.demo import demo, demo_inductive
-from kgframework.data.named import spell
+from kgframework.data.benchmarks.demo import demo, demo_inductive
+from kgframework.data.named import decode
 from kgframework.errors import UserError
 from kgframework.evaluation.protocol import evaluate
+from kgframework.index import KnownAnswers
 from kgframework.inference.predictor import Predictor
-from kgframework.known import KnownAnswers
 from kgframework.models.frequency import Frequency
 from kgframework.models.hysae import HySAE
 from kgframework.models.metanir import MetaNIR
@@ -43,7 +43,7 @@ class Reader(Frequency):
 
 
 def rows_of(facts, vocabulary):
-    return [(signature.relation, *entities) for signature, entities in spell(facts, vocabulary)]
+    return [(signature.relation, *entities) for signature, entities in decode(facts, vocabulary)]
 
 
 def written(path, rows):
@@ -113,7 +113,7 @@ def test_evaluate_repeats_the_test_with_or_without_its_files(kind, tmp_path, cap
     dataset = INDUCTIVE if kind is MetaNIR else demo(size=100)
     model = kind(dataset.schema, dim=16)
     run = stored(tmp_path / "m.pt", model, dataset, dim=16)
-    expected = evaluate(model, dataset, dataset.test, KnownAnswers.of(dataset.known), "test", relations=True).figures
+    expected = evaluate(model, dataset, dataset.test, KnownAnswers.of(dataset.known), "test", relations=True).metrics
     test = written(tmp_path / "test.tsv", rows_of(dataset.test.facts, dataset.vocabulary))
     support = written(tmp_path / "support.tsv", rows_of(dataset.test.graph.facts, dataset.vocabulary))
     for files in [[], [test], [test, "--support", support]][: 2 + dataset.inductive]:

@@ -10,8 +10,8 @@ import yaml
 from forks import HYSAE, contents, exit_code, fork, refusal, result_of, train
 
 from kgframework.cli import main
-from kgframework.experiment import run, sweep
-from kgframework.experiment.search import Search
+from kgframework.runner import run, sweep
+from kgframework.runner.search import Search
 
 BRIEF = [*HYSAE, "trainer.max_epochs=2"]
 

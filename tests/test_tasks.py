@@ -87,7 +87,7 @@ def test_a_task_stays_small_on_a_large_graph_and_holds_bystanders():
     graph = Graph(Facts(relation, relation + 2, kind, kind, torch.randint(5000, kind.shape)), 5000, 1, 2)
     task = next(Tasks(graph, 4, seed=0, support=2).epoch(0))
     assert len(task.graph.facts) <= 2 * (8 + 2) and task.graph.entities < 80
-    assert (task.graph.degree == 0).sum() > (task.graph.degree[task.answer] == 0).sum()
+    assert (task.graph.index.degree == 0).sum() > (task.graph.index.degree[task.answer] == 0).sum()
 
 
 @pytest.mark.parametrize("keys", [{"support": 0}, {"hidden": 0.5}, {"hidden": [0.8, 0.3]}, {"dropped": [0, 2]}])

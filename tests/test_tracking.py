@@ -13,8 +13,8 @@ from wandb.proto.wandb_internal_pb2 import Record
 
 from kgframework.cli import main
 from kgframework.errors import UserError
-from kgframework.experiment.config import flatten
-from kgframework.experiment.run import run
+from kgframework.runner.config import flatten
+from kgframework.runner.run import run
 from kgframework.training import weights_and_biases
 from kgframework.training.tracking import tracking
 

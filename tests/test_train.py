@@ -14,12 +14,12 @@ from forks import HYSAE, TINY, contents, refusal, result_of, train
 import kgframework
 from kgframework.cli import main
 from kgframework.errors import UserError
-from kgframework.experiment.config import CONF
-from kgframework.experiment.folder import claim
-from kgframework.experiment.launch import checked
 from kgframework.facts import Schema
 from kgframework.models.base import ProductModel
 from kgframework.models.tables import Lookup
+from kgframework.runner.config import CONF
+from kgframework.runner.folder import claim
+from kgframework.runner.launch import checked
 
 
 class Sum(ProductModel):

@@ -14,11 +14,12 @@ from kgframework.data.assemble import from_tuples
 from kgframework.data.batches import Batches
 from kgframework.errors import UserError
 from kgframework.evaluation.entities import rank_entities
-from kgframework.experiment.run import run
 from kgframework.facts import Split
+from kgframework.index import KnownAnswers
 from kgframework.inference.predictor import Predictor
-from kgframework.known import KnownAnswers, fact_keys
+from kgframework.keys import fact_keys
 from kgframework.models.witness import Witness
+from kgframework.runner.run import run
 
 SMALL = ["model=witness", "model.dim=16", "model.layers=1", "model.shortlist=16", "model.rehearsals=2"]
 

@@ -8,11 +8,9 @@ import torch
 from toys import to_facts, to_rows, toy_dataset
 
 from kgframework.facts import Graph
-from kgframework.known import KnownAnswers
 from kgframework.models.witness import leads as kinds
 from kgframework.models.witness.evidence import Evidence
 from kgframework.models.witness.leads import NONE, Asked, Leads, direct, nearby, repeats, walks
-from kgframework.models.witness.links import Links
 from kgframework.models.witness.record import Record, role_fit
 from kgframework.models.witness.squares import squares
 
@@ -22,11 +20,11 @@ UNCAPPED = 4096
 def left_out(seed):
     """A graph with no hub, each of its slots as a query without its own fact, and those as (fact, place)."""
     graph = toy_dataset(seed, entities=16, arities=(2, 2, 3), sizes=(24, 1, 1)).train
-    links, facts = Links(graph), graph.facts
-    assert links.count.max() <= kinds.NEARBY
+    facts = graph.facts
+    assert graph.index.links.count.max() <= kinds.NEARBY
     queries, slots = facts.queries(torch.arange(facts.slots))
     places = list(zip(facts.fact[slots].tolist(), facts.position[slots].tolist(), strict=True))
-    return links, Asked.of(queries, graph, without=facts.fact[slots]), places
+    return graph, Asked.of(queries, graph, without=facts.fact[slots]), places
 
 
 def naive_direct(rows, own, place):
@@ -47,8 +45,8 @@ def listed(leads, *columns):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_direct_leads_and_their_track_records_match_loops(seed):
-    links, asked, places = left_out(seed)
-    rows, expected, right, tried = to_rows(links.graph.facts), [], Counter(), Counter()
+    graph, asked, places = left_out(seed)
+    rows, expected, right, tried = to_rows(graph.facts), [], Counter(), Counter()
     for row, (own, place) in enumerate(places):
         relation, pairs = rows[own]
         for candidate, fact, pattern in naive_direct(rows, own, place):
@@ -58,16 +56,16 @@ def test_direct_leads_and_their_track_records_match_loops(seed):
             tried[pattern] += made == pairs or (relation, made) not in rows
     expected = sorted((*lead, (right[pattern] + 0.05) / (tried[pattern] + 3)) for *lead, pattern in expected)
 
-    leads = direct(links, asked, nearby(links, asked))
-    found = sorted(listed(leads, Record(links, fanout=4, trials=100).rates(asked, leads)[:, 0].tolist()))
+    leads = direct(graph.index, asked, nearby(graph.index, asked))
+    found = sorted(listed(leads, Record(graph, fanout=4, trials=100).rates(asked, leads)[:, 0].tolist()))
     assert sum(right.values()) and [lead[:3] for lead in found] == [lead[:3] for lead in expected]
     assert [lead[3] for lead in found] == pytest.approx([lead[3] for lead in expected])
 
 
 @pytest.mark.parametrize("seed", range(2))
 def test_walks_match_loops(seed):
-    links, asked, places = left_out(seed)
-    rows, out, expected = to_rows(links.graph.facts), defaultdict(list), []
+    graph, asked, places = left_out(seed)
+    rows, out, expected = to_rows(graph.facts), defaultdict(list), []
     for fact, (_, pairs) in enumerate(rows):
         for (role, source), (other, target) in permutations(pairs, 2):
             out[source].append((fact, (role, other), target))
@@ -85,7 +83,7 @@ def test_walks_match_loops(seed):
                             expected.append((row, end, (f, g, h), kinds.LIKE_ASKER))
                         if h not in (own, g) and first == answering and third == second[::-1] and end != middle:
                             expected.append((row, end, (f, g, h), kinds.LIKE_ANSWER))
-    leads = walks(links, asked, UNCAPPED)
+    leads = walks(graph.index, asked, UNCAPPED)
     assert len({lead[3] for lead in expected}) == 3
     assert sorted(listed(leads, leads.kind.tolist())) == sorted(expected)
 
@@ -97,7 +95,7 @@ def test_squares_match_loops(seed):
     queries, slots = held.queries(torch.arange(held.slots))
     without = torch.randint(len(graph.facts), slots.shape, generator=torch.Generator().manual_seed(seed))
     asked, shortlist = Asked.of(queries, graph, without), torch.arange(5).expand(len(slots), -1)
-    found = squares(Links(graph), KnownAnswers.of(graph.facts), asked, shortlist, UNCAPPED)
+    found = squares(graph.index, asked, shortlist, UNCAPPED)
 
     number = {(relation, *(e for _, e in pairs)): n for n, (relation, pairs) in enumerate(to_rows(graph.facts))}
     expected, siblings = [], torch.zeros(len(slots), 5)
@@ -122,8 +120,10 @@ def test_squares_match_loops(seed):
 
 
 def test_a_query_gets_no_lead_from_its_own_fact():
-    links, asked, _ = left_out(0)
-    leads = Leads.cat([repeats(asked), direct(links, asked, nearby(links, asked)), walks(links, asked, 16)])
+    graph, asked, _ = left_out(0)
+    leads = Leads.cat(
+        [repeats(asked), direct(graph.index, asked, nearby(graph.index, asked)), walks(graph.index, asked, 16)]
+    )
     assert len(leads.row) and not (leads.facts == asked.without[leads.row, None]).any()
 
 
@@ -131,8 +131,8 @@ def test_a_hub_gives_no_more_leads_as_it_grows():
     def leads_of_hub(spokes):
         rows = [(0, [(0, 0), (1, e)]) for e in range(2, spokes)] + [(1, [(2, e), (3, 1)]) for e in range(2, spokes)]
         graph = Graph(to_facts(rows), spokes, 2, 4)
-        links, asked = Links(graph), Asked.of([graph.facts.query(torch.tensor([1]), 2)], graph)
-        return len(direct(links, asked, nearby(links, asked)).row) + len(walks(links, asked, 16).row)
+        asked = Asked.of([graph.facts.query(torch.tensor([1]), 2)], graph)
+        return len(direct(graph.index, asked, nearby(graph.index, asked)).row) + len(walks(graph.index, asked, 16).row)
 
     assert 0 < leads_of_hub(5000) < 1.2 * leads_of_hub(200)
 
@@ -141,7 +141,7 @@ def test_role_fit_favours_those_who_lack_a_role_that_their_like_have_once():
     people, born, works = range(2, 22), (0, 1), (2, 3)
     rows = [(1, list(zip(works, (person, 0), strict=True))) for person in people]
     rows += [(0, list(zip(born, (person, 1), strict=True))) for person in people[1:]]
-    times, chance, *_ = role_fit(Links(Graph(to_facts(rows), 22, 2, 4)), born[0]).T
+    times, chance, *_ = role_fit(Graph(to_facts(rows), 22, 2, 4).index, born[0]).T
     assert times.tolist() == [0, 0, 0] + [1] * 19
     assert chance[2] > 10 * max(chance[:2].max(), chance[3:].max())
 

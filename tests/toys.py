@@ -4,8 +4,9 @@ import random
 
 import torch
 
-from kgframework.experiment.config import compose
-from kgframework.facts import FURTHER, Dataset, Facts, Graph, Names, Split, Vocabulary
+from kgframework.facts import FURTHER, Dataset, Facts, Graph, Split
+from kgframework.names import Names, Vocabulary
+from kgframework.runner.config import compose
 
 
 def to_facts(rows):

@@ -2,11 +2,11 @@
 
 import random
 
-from kgframework.data.named import spell
+from kgframework.data.named import decode
 
 
 def named(dataset, facts):
-    return [(signature.relation, *entities) for signature, entities in spell(facts, dataset.vocabulary)]
+    return [(signature.relation, *entities) for signature, entities in decode(facts, dataset.vocabulary)]
 
 
 def names_in(facts):

@@ -1,3 +1,3 @@
-_target_: kgframework.data.demo.demo
+_target_: kgframework.data.benchmarks.demo.demo
 size: 2500  # facts
 seed: 0

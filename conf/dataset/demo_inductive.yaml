@@ -1,3 +1,3 @@
-_target_: kgframework.data.demo.demo_inductive
+_target_: kgframework.data.benchmarks.demo.demo_inductive
 size: 1500  # train facts
 seed: 0

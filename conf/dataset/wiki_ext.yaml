@@ -1,4 +1,4 @@
-_target_: kgframework.data.rebuilt.rebuilt
+_target_: kgframework.data.benchmarks.rebuilt.rebuilt
 name: wiki_ext
 path: null
 format: null

@@ -1,4 +1,4 @@
-_target_: kgframework.models.enhance.EnhancE
+_target_: kgframework.models.baselines.enhance.EnhancE
 dim: 48
 filters: 5
 stride: 1

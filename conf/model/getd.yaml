@@ -1,4 +1,4 @@
-_target_: kgframework.models.getd.GETD
+_target_: kgframework.models.baselines.getd.GETD
 dim: 50
 rank: 16
 input_dropout: 0.0

@@ -1,4 +1,4 @@
-_target_: kgframework.models.gran.GRAN
+_target_: kgframework.models.baselines.gran.GRAN
 dim: 128
 layers: 2
 heads: 4

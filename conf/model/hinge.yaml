@@ -1,4 +1,4 @@
-_target_: kgframework.models.hinge.HINGE
+_target_: kgframework.models.baselines.hinge.HINGE
 dim: 32
 filters: 4
 dropout: 0.1

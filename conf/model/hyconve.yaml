@@ -1,4 +1,4 @@
-_target_: kgframework.models.hyconve.HyConvE
+_target_: kgframework.models.baselines.hyconve.HyConvE
 dim: 32
 dropout: 0.1
 penalty: 0.0

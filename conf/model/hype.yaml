@@ -1,4 +1,4 @@
-_target_: kgframework.models.hype.HypE
+_target_: kgframework.models.baselines.hype.HypE
 dim: 200
 filters: 6
 stride: 1

@@ -1,4 +1,4 @@
-_target_: kgframework.models.ingram.InGram
+_target_: kgframework.models.baselines.ingram.InGram
 dim: 32
 entity_hidden: 32
 relation_hidden: 32

@@ -1,4 +1,4 @@
-_target_: kgframework.models.m_transh.MTransH
+_target_: kgframework.models.baselines.m_transh.MTransH
 dim: 200
 constrained: false
 squared: true

@@ -1,4 +1,4 @@
-_target_: kgframework.models.maker.MaKEr
+_target_: kgframework.models.baselines.maker.MaKEr
 dim: 32
 bases: 16
 layers: 2

@@ -1,4 +1,4 @@
-_target_: kgframework.models.getd.NTuckER
+_target_: kgframework.models.baselines.getd.NTuckER
 dim: null  # null takes the largest that fits
 entries: 1100000  # of the core
 input_dropout: 0.0

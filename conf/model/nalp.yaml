@@ -1,4 +1,4 @@
-_target_: kgframework.models.nalp.NaLP
+_target_: kgframework.models.baselines.nalp.NaLP
 dim: 64
 filters: 64
 hidden: 64

@@ -1,4 +1,4 @@
-_target_: kgframework.models.neuinfer.NeuInfer
+_target_: kgframework.models.baselines.neuinfer.NeuInfer
 dim: 64
 layers: [64]  # the widths of the triple's network
 hidden: 64

@@ -2,4 +2,4 @@ defaults:
   - ram
   - _self_
 
-_target_: kgframework.models.poskhg.PosKHG
+_target_: kgframework.models.baselines.poskhg.PosKHG

@@ -1,4 +1,4 @@
-_target_: kgframework.models.ram.RAM
+_target_: kgframework.models.baselines.ram.RAM
 dim: 100
 parts: 2
 bases: 10

@@ -1,4 +1,4 @@
-_target_: kgframework.models.rd_mpnn.RDMPNN
+_target_: kgframework.models.baselines.rd_mpnn.RDMPNN
 dim: 32
 filters: 4
 encoder_dropout: 0.2

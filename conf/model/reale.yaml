@@ -1,4 +1,4 @@
-_target_: kgframework.models.reale.ReAlE
+_target_: kgframework.models.baselines.reale.ReAlE
 dim: 200
 window: 2
 dropout: 0.0

@@ -1,4 +1,4 @@
-_target_: kgframework.models.s2s.S2S
+_target_: kgframework.models.baselines.s2s.S2S
 dim: 128
 blocks: 4
 search: 0.25  # the share of the epochs

@@ -1,3 +1,3 @@
-_target_: kgframework.models.shrinke.ShrinkE
+_target_: kgframework.models.baselines.shrinke.ShrinkE
 dim: 64
 dropout: 0.1

@@ -1,4 +1,4 @@
-_target_: kgframework.models.stare.StarE
+_target_: kgframework.models.baselines.stare.StarE
 dim: 64
 graph_layers: 1
 layers: 1  # of the transformer

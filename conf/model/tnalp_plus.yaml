@@ -1,4 +1,4 @@
-_target_: kgframework.models.nalp.TNaLPPlus
+_target_: kgframework.models.baselines.nalp.TNaLPPlus
 dim: 64
 filters: 64
 hidden: 64

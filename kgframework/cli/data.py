@@ -7,13 +7,13 @@ from dataclasses import fields
 from pathlib import Path
 
 from kgframework.data.audit import Counts, audit, statistics
-from kgframework.data.catalogue import BENCHMARKS
+from kgframework.data.benchmarks.catalogue import BENCHMARKS
+from kgframework.data.benchmarks.demo import demo, demo_inductive
+from kgframework.data.benchmarks.download import data_home, differing, fetch, is_fetched
+from kgframework.data.benchmarks.rebuilt import REBUILT, rebuilt
 from kgframework.data.cut import Cut, cut
-from kgframework.data.demo import demo, demo_inductive
-from kgframework.data.download import data_home, differing, fetch, is_fetched
-from kgframework.data.formats import FORMATS
 from kgframework.data.load import benchmark, files
-from kgframework.data.rebuilt import REBUILT, rebuilt
+from kgframework.data.readers.formats import FORMATS
 from kgframework.data.write import write_folder
 from kgframework.errors import UserError, unknown
 from kgframework.facts import Dataset

@@ -23,8 +23,8 @@ def main(argv: list[str]) -> None:
     check_free(args.out, args.force)
     predictor = open_model(args.run, args)
     from kgframework.evaluation.protocol import evaluate, protocol
+    from kgframework.index import KnownAnswers
     from kgframework.inference.held_out import held_out
-    from kgframework.known import KnownAnswers
 
     model, dataset = predictor.model, predictor.dataset
     if args.facts is not None or args.support is not None:
@@ -33,7 +33,7 @@ def main(argv: list[str]) -> None:
     evaluation = evaluate(model, dataset, dataset.test.to(args.device), known, "test", args.relations)
     if args.out:
         evaluation.write_ranks(args.out)
-    result = {"protocol": protocol(dataset), "notes": list(dataset.notes), **evaluation.figures}
+    result = {"protocol": protocol(dataset), "notes": list(dataset.notes), **evaluation.metrics}
     print(json.dumps(result, indent=1) if args.json else printable("\n".join(_lines(result))))
 
 

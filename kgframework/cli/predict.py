@@ -31,7 +31,7 @@ def main(argv: list[str]) -> None:
 
     if args.support is not None:
         predictor = predictor.with_support(args.support, args.format)
-    questions = read_questions([words] if words else args.queries, predictor.world.grammar, args.format)
+    questions = read_questions([words] if words else args.queries, predictor.world.parser, args.format)
     answers = predictor.predict_many(
         questions, top=args.top, candidates=args.candidates, hide_known=args.hide_known, explain=args.explain
     )

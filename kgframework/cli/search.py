@@ -6,10 +6,10 @@ from importlib.util import find_spec
 
 from kgframework.cli.train import make_parser, read_overrides, take_out
 from kgframework.errors import UserError
-from kgframework.experiment import sweep
-from kgframework.experiment.logs import logging_to_terminal
-from kgframework.experiment.overrides import key_of
-from kgframework.experiment.summary import show_search
+from kgframework.runner import sweep
+from kgframework.runner.logs import logging_to_terminal
+from kgframework.runner.overrides import key_of
+from kgframework.runner.summary import show_search
 
 EXAMPLES = """\
 example:
@@ -28,7 +28,7 @@ def main(argv: list[str]) -> None:
     args = parser.parse_intermixed_args(argv)
     if not find_spec("optuna"):
         raise UserError("A search needs Optuna: pip install 'kgframework[search]'")
-    from kgframework.experiment.search import BEST, Search
+    from kgframework.runner.search import BEST, Search
 
     overrides, folder = take_out(read_overrides(args, many=False), "search")
     search = Search(overrides, folder)

@@ -17,13 +17,13 @@ from omegaconf import DictConfig
 
 from kgframework.cli import plain_errors
 from kgframework.errors import UserError
-from kgframework.experiment import sweep
-from kgframework.experiment.config import CONF, GROUPS, compose, describe_layers, search_path, to_settings
-from kgframework.experiment.folder import read_result
-from kgframework.experiment.launch import checked, choose_folder, launch
-from kgframework.experiment.logs import logging_to_terminal
-from kgframework.experiment.overrides import key_of, parse, quote_path, spell
-from kgframework.experiment.summary import show, show_run, show_sweep
+from kgframework.runner import sweep
+from kgframework.runner.config import CONF, GROUPS, compose, describe_layers, search_path, to_settings
+from kgframework.runner.folder import read_result
+from kgframework.runner.launch import checked, choose_folder, launch
+from kgframework.runner.logs import logging_to_terminal
+from kgframework.runner.overrides import key_of, parse, quote_path, to_override
+from kgframework.runner.summary import show, show_run, show_sweep
 from kgframework.training.cluster import find_place
 
 EXAMPLES = """\
@@ -62,7 +62,7 @@ def take_out(overrides: list[str], kind: str) -> tuple[list[str], Path]:
     """The folder of a sweep or a search, and its overrides with `out` spelled out."""
     given = [override.value() for override in parse(overrides) if override.key_or_group == "out"]
     folder = Path(str(given[-1])).expanduser() if given and given[-1] else sweep.default_folder(kind, overrides)
-    return [*(override for override in overrides if key_of(override) != "out"), f"out={spell(folder)}"], folder
+    return [*(override for override in overrides if key_of(override) != "out"), f"out={to_override(folder)}"], folder
 
 
 def main(argv: list[str]) -> None:
@@ -107,7 +107,7 @@ def _run(config: DictConfig) -> None:
             return
         with logging_to_terminal():
             result = launch(settings, folder, notes)
-        from kgframework.experiment.sample import sample_lines  # with torch, which a mistyped key is spared
+        from kgframework.runner.sample import sample_lines  # with torch, which a mistyped key is spared
 
         show_run(result, folder)
         show(*sample_lines(folder, settings["model"]["_target_"], settings["test"]))

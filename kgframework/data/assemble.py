@@ -11,7 +11,8 @@ from torch import Tensor
 from kgframework.data.named import Numbering, from_tuple
 from kgframework.data.splits import among, distinct, first_places, holding, spare, without
 from kgframework.errors import UserError
-from kgframework.facts import UNSEEN, Dataset, Facts, Graph, Names, Rows, Split, Vocabulary
+from kgframework.facts import UNSEEN, Dataset, EmbeddingIds, Facts, Graph, Split
+from kgframework.names import Names, Vocabulary
 
 Tuples = Iterable[Sequence[str]]
 
@@ -87,7 +88,7 @@ def assemble(
         graph = Graph(train, *sizes)
         return Dataset(vocabulary, graph, Split(graph, valid), Split(graph, test), checksum, tuple(notes))
 
-    rows = Rows(
+    rows = EmbeddingIds(
         *(torch.arange(size).where(torch.arange(size) < n, UNSEEN) for size, n in zip(sizes, seen, strict=True))
     )
 

@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from kgframework.facts import Batch, Graph, spans
-from kgframework.known import KnownAnswers
+from kgframework.facts import Batch, Graph
+from kgframework.tensors import spans
 
 
 def stream_seed(*path: int) -> int:
@@ -34,7 +34,7 @@ class Batches:
         facts = graph.facts
         # Example i hides the slot `self.slots[first]`; its answers fill `self.slots[first : first + count]`.
         if examples == "queries":
-            known = KnownAnswers.of(facts)
+            known = graph.index.known
             self.slots, self.count = known.slot, known.key.unique_consecutive(return_counts=True)[1]
             self.first = self.count.cumsum(0) - self.count
         else:

@@ -15,8 +15,10 @@ from torch import Tensor
 from kgframework.data.assemble import assemble, renumbered
 from kgframework.data.splits import distinct, draws, holding, shuffled, spare, without
 from kgframework.errors import UserError
-from kgframework.facts import Dataset, Facts, Vocabulary
-from kgframework.known import fact_keys
+from kgframework.facts import Dataset, Facts
+from kgframework.keys import fact_keys
+from kgframework.names import Vocabulary
+from kgframework.tensors import Groups
 
 
 @dataclass(frozen=True)
@@ -74,14 +76,14 @@ def _walked(facts: Facts, walks: int, length: int, *seeds: int) -> Tensor:
     """[F] Marks the facts whose entities the walks all reach. A step crosses a fact to another of its slots."""
     if not len(facts):
         raise UserError("The held-out graphs used up every fact. Try fewer or shorter walks.")
-    degree = facts.entity.bincount()
-    first, slots = degree.cumsum(0) - degree, facts.entity.argsort(stable=True)
+    holders = Groups.of(facts.entity, 0)
+    degree = holders.count
     present = degree.nonzero().squeeze(1)
     here = present[shuffled(len(present), *seeds, -1)[:walks]]
     reached = torch.zeros(len(degree), dtype=torch.bool).index_fill_(0, here, True)
     for step in range(length):
         which_fact, which_exit = draws(2 * len(here), *seeds, step).view(2, -1)
-        entry = slots[first[here] + which_fact % degree[here]]
+        entry = holders.members[holders.start[here] + which_fact % degree[here]]
         fact = facts.fact[entry]
         arity = facts.arity[fact]
         here = facts.entity[facts.start[fact] + (facts.position[entry] + 1 + which_exit % (arity - 1)) % arity]

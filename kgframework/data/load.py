@@ -3,10 +3,10 @@
 from dataclasses import replace
 from pathlib import Path
 
-from kgframework.data.catalogue import BENCHMARKS, pinned
-from kgframework.data.download import differing, fetch
-from kgframework.data.folders import find_parts, read_path
-from kgframework.data.text import bad_line, read_rows
+from kgframework.data.benchmarks.catalogue import BENCHMARKS, pinned
+from kgframework.data.benchmarks.download import differing, fetch
+from kgframework.data.readers.folders import find_parts, read_path
+from kgframework.data.readers.text import bad_line, read_rows
 from kgframework.errors import UserError, unknown
 from kgframework.facts import Dataset
 

@@ -8,7 +8,7 @@ import torch
 from lightning import LightningDataModule, Trainer
 
 from kgframework.facts import Batch, Dataset, Graph
-from kgframework.known import KnownAnswers
+from kgframework.index import KnownAnswers
 
 
 class Sampler(Protocol):

@@ -14,7 +14,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from kgframework.facts import FURTHER, HIDDEN, OBJECT, QUALIFIER, SUBJECT, Facts, Names, Vocabulary
+from kgframework.facts import FURTHER, HIDDEN, OBJECT, QUALIFIER, SUBJECT, Facts
+from kgframework.names import Names, Vocabulary
 
 MAX_ARITY = 256  # the longest fact of the public benchmarks has 67 entities
 
@@ -146,7 +147,7 @@ def _tensor(values: Sequence[int]) -> Tensor:
     return torch.from_numpy(np.array(values, dtype=np.int64))
 
 
-def spell(facts: Facts, vocabulary: Vocabulary) -> Iterator[NamedFact]:
+def decode(facts: Facts, vocabulary: Vocabulary) -> Iterator[NamedFact]:
     """The facts with their names again."""
     roles = map(vocabulary.roles.__getitem__, facts.role.tolist())
     entities = map(vocabulary.entities.__getitem__, facts.entity.tolist())

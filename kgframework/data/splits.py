@@ -4,7 +4,8 @@ import torch
 from torch import Tensor
 
 from kgframework.facts import Facts
-from kgframework.known import fact_keys, scramble
+from kgframework.keys import fact_keys
+from kgframework.tensors import scramble
 
 
 def draws(count: int, *seeds: int) -> Tensor:

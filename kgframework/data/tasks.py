@@ -7,7 +7,8 @@ from torch import Tensor
 
 from kgframework.data.batches import Batches, stream_seed
 from kgframework.errors import UserError
-from kgframework.facts import QUALIFIER, UNSEEN, Batch, Facts, Graph, Rows, spans
+from kgframework.facts import QUALIFIER, UNSEEN, Batch, EmbeddingIds, Facts, Graph
+from kgframework.tensors import Groups, spans
 
 
 class Tasks:
@@ -75,7 +76,7 @@ class Tasks:
         relations, relation = both.relation.unique(return_inverse=True)
         roles, role = both.role.unique(return_inverse=True)
         is_new = chosen(graph.relations + graph.roles, self.hidden)
-        rows = Rows(
+        rows = EmbeddingIds(
             entities.masked_fill(chosen(len(entities), self.hidden), UNSEEN),
             relations.masked_fill(is_new[relations], UNSEEN),
             roles.masked_fill(is_new[self.draw_of_role[roles]], UNSEEN),
@@ -96,9 +97,8 @@ class _Holders:
         self.graph, facts = graph, graph.facts
         ids, fact = self._ids(facts), facts.fact.repeat(2)
         shuffled = torch.randperm(len(ids), generator=random).to(ids.device)
-        self.fact = fact[shuffled[ids[shuffled].argsort(stable=True)]]
-        self.count = torch.bincount(ids, minlength=graph.entities + graph.roles)
-        self.start = self.count.cumsum(0) - self.count
+        self.groups = Groups.of(ids[shuffled], graph.entities + graph.roles)
+        self.fact = fact[shuffled[self.groups.members]]
 
     def _ids(self, facts: Facts) -> Tensor:
         return torch.cat([facts.entity, facts.role + self.graph.entities])
@@ -106,10 +106,10 @@ class _Holders:
     def sample(self, asked: Tensor, size: int, random: torch.Generator) -> tuple[Tensor, Tensor]:
         """Up to `size` other facts for each id of the facts `asked`, and a mark on the first of each id."""
         ids, uses = self._ids(self.graph.facts[asked]).unique(return_counts=True)
-        count = self.count[ids]
+        start, count = self.groups.range(ids)
         length = torch.minimum(count, uses + size)  # enough even if the stretch meets every asked fact
         owner, place = spans(torch.randint(2**31, ids.shape, generator=random).to(ids.device), length)
-        fact = self.fact[self.start[ids][owner] + place % count[owner]]
+        fact = self.fact[start[owner] + place % count[owner]]
         free = ~torch.isin(fact, asked)
         fact, owner = fact[free], owner[free]
         number = torch.arange(len(owner), device=ids.device) - torch.searchsorted(owner, owner)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from kgframework.data.named import NamedFact, Signature, from_statement, from_tuple, spell
+from kgframework.data.named import NamedFact, Signature, decode, from_statement, from_tuple
 from kgframework.errors import UserError
 from kgframework.facts import Dataset
 from kgframework.files import replacing
@@ -21,10 +21,10 @@ def write_folder(dataset: Dataset, folder: Path) -> str:
     if dataset.inductive:
         parts |= {"valid_support": dataset.valid.graph.facts, "test_support": dataset.test.graph.facts}
     parts["train"] = dataset.train.facts  # last, so that a folder left unfinished cannot be trained on
-    signatures = {signature for signature, _ in spell(dataset.known, dataset.vocabulary)}
+    signatures = {signature for signature, _ in decode(dataset.known, dataset.vocabulary)}
     format = next((f for f in ("tuples", "statements") if all(_keeps(f, s) for s in signatures)), "json")
     for part, facts in parts.items():
-        _write(folder / f"{part}.{'jsonl' if format == 'json' else 'txt'}", spell(facts, dataset.vocabulary), format)
+        _write(folder / f"{part}.{'jsonl' if format == 'json' else 'txt'}", decode(facts, dataset.vocabulary), format)
     return format
 
 

@@ -9,7 +9,8 @@ from kgframework.evaluation.metric import gather_ranks
 from kgframework.evaluation.ranks import filtered_rank
 from kgframework.evaluation.sampled import sampled_ranks
 from kgframework.facts import Query, Split
-from kgframework.known import KnownAnswers, query_keys
+from kgframework.index import KnownAnswers
+from kgframework.keys import query_keys
 from kgframework.models.base import Model
 
 # From blocks of queries and the slots that they hide: scores [B, C], answers [B], and the pairs that do not compete.

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, distributed
 from torchmetrics import Metric
 
-from kgframework.evaluation.ranks import figures
+from kgframework.evaluation.ranks import metrics
 
 
 class RankMetric(Metric):
@@ -40,7 +40,7 @@ class RankMetric(Metric):
         """The figures, and under `ranks` every query's rank."""
         if not (self.visits == 1).all():
             raise RuntimeError("Every query must be ranked exactly once.")
-        return {**figures(self.ranks), "ranks": self.ranks}
+        return {**metrics(self.ranks), "ranks": self.ranks}
 
 
 def gather_ranks(order: Tensor, chunk: int, rank: Callable[[Tensor], Tensor], each: tuple[int, ...] = ()) -> Tensor:

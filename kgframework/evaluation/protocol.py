@@ -9,13 +9,13 @@ import torch
 from torch import Tensor
 
 from kgframework.evaluation.entities import entity_ranks
-from kgframework.evaluation.ranks import figures, figures_by
+from kgframework.evaluation.ranks import metrics, metrics_by
 from kgframework.evaluation.relations import rank_relations
 from kgframework.evaluation.roles import role_candidates, role_ranks
 from kgframework.evaluation.sampled import CANDIDATES, DRAWS
 from kgframework.facts import UNSEEN, Dataset, Split
 from kgframework.files import write_csv
-from kgframework.known import KnownAnswers
+from kgframework.index import KnownAnswers
 from kgframework.models.base import Model, RanksRoles
 
 NOVELTY = ("seen", "u_ent", "u_rel", "u_both")
@@ -31,7 +31,7 @@ def protocol(dataset: Dataset) -> str:
 class Evaluation:
     """The figures of a split, by their keys in `result.json`, and the columns of `ranks.csv`."""
 
-    figures: dict[str, dict[str, Any]]
+    metrics: dict[str, dict[str, Any]]
     columns: dict[str, list[Any]]
 
     def write_ranks(self, path: Path) -> None:
@@ -57,7 +57,7 @@ def evaluate(
     ranks = entity_ranks(model, split, known, draws=DRAWS if dataset.inductive else 0).cpu()
     arity, relation, names = facts.arity[facts.fact], facts.relation[facts.fact], dataset.vocabulary.relations
     candidates = split.graph.entities if split.candidates is None else int(split.candidates.sum())
-    measured: dict[str, dict[str, Any]] = {name: figures(ranks[:, 0]) | {"candidates": candidates}}
+    measured: dict[str, dict[str, Any]] = {name: metrics(ranks[:, 0]) | {"candidates": candidates}}
     columns = {
         "fact": facts.fact.tolist(),
         "slot": facts.position.tolist(),
@@ -71,8 +71,8 @@ def evaluate(
         columns["novelty"] = [NOVELTY[index] for index in group.tolist()]
 
         def record(key: str, ranks: Tensor, candidates: int) -> None:
-            by_novelty = _figures_by(group, ranks, NOVELTY.__getitem__)
-            measured[key] = figures(ranks) | {"candidates": candidates, "by_novelty": by_novelty}
+            by_novelty = _metrics_by(group, ranks, NOVELTY.__getitem__)
+            measured[key] = metrics(ranks) | {"candidates": candidates, "by_novelty": by_novelty}
 
         record(name, ranks[:, 0], candidates)
         record(f"{name}_sampled", ranks[:, 1:], min(CANDIDATES, split.graph.entities))
@@ -82,14 +82,14 @@ def evaluate(
             record(f"{name}_roles_sampled", of_roles[:, 1:], min(CANDIDATES, split.graph.roles))
 
     measured[name] |= {
-        "by_arity": _figures_by(arity, ranks[:, 0], str),
-        "by_slot": _figures_by(facts.position, ranks[:, 0], str),
-        "by_relation": _figures_by(relation, ranks[:, 0], names.__getitem__),
+        "by_arity": _metrics_by(arity, ranks[:, 0], str),
+        "by_slot": _metrics_by(facts.position, ranks[:, 0], str),
+        "by_relation": _metrics_by(relation, ranks[:, 0], names.__getitem__),
     }
     if relations:
-        measured[f"{name}_relations"] = figures(rank_relations(model, split, dataset.known.to(device)))
+        measured[f"{name}_relations"] = metrics(rank_relations(model, split, dataset.known.to(device)))
     return Evaluation(measured, columns)
 
 
-def _figures_by(group: Tensor, ranks: Tensor, label: Callable[[int], str]) -> dict[str, dict[str, float]]:
-    return {label(value): part for value, part in figures_by(group, ranks).items()}
+def _metrics_by(group: Tensor, ranks: Tensor, label: Callable[[int], str]) -> dict[str, dict[str, float]]:
+    return {label(value): part for value, part in metrics_by(group, ranks).items()}

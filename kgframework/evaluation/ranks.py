@@ -33,10 +33,10 @@ def filtered_rank(
     return (lead.double() + columns + 1) / 2
 
 
-def figures(ranks: Tensor) -> dict[str, float]:
+def metrics(ranks: Tensor) -> dict[str, float]:
     """MRR, Hits@k and the number of queries. Of `ranks` [B, draws], the means over the draws.
 
-    >>> figures(torch.tensor([1.0, 4.0]))
+    >>> metrics(torch.tensor([1.0, 4.0]))
     {'mrr': 0.625, 'hits@1': 0.5, 'hits@3': 0.5, 'hits@5': 1.0, 'hits@10': 1.0, 'queries': 2}
     """
     ranks = ranks.double()
@@ -44,8 +44,8 @@ def figures(ranks: Tensor) -> dict[str, float]:
     return {"mrr": ranks.reciprocal().mean().item(), **hits, "queries": len(ranks)}
 
 
-def figures_by(group: Tensor, ranks: Tensor) -> dict[int, dict[str, float]]:
+def metrics_by(group: Tensor, ranks: Tensor) -> dict[int, dict[str, float]]:
     """The figures of each value of `group` [B]."""
     values, counts = group.unique(return_counts=True)
     parts = ranks[group.argsort(stable=True)].split(counts.tolist())
-    return {value: figures(part) for value, part in zip(values.tolist(), parts, strict=True)}
+    return {value: metrics(part) for value, part in zip(values.tolist(), parts, strict=True)}

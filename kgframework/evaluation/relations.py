@@ -7,8 +7,9 @@ from kgframework.evaluation.metric import gather_ranks
 from kgframework.evaluation.ranks import filtered_rank
 from kgframework.evaluation.whole_facts import Forms, relation_scores
 from kgframework.facts import Facts, Split
-from kgframework.known import KnownAnswers, scramble
+from kgframework.index import KnownAnswers
 from kgframework.models.base import Model
+from kgframework.tensors import scramble
 
 FACTS_PER_CHUNK = 64
 

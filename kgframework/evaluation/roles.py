@@ -7,7 +7,8 @@ from torch import Tensor
 
 from kgframework.evaluation.entities import rank_slots
 from kgframework.facts import FURTHER, HIDDEN, QUALIFIER, Facts, Query, Split
-from kgframework.known import KnownAnswers, slot_keys
+from kgframework.index import KnownAnswers
+from kgframework.keys import slot_keys
 from kgframework.models.base import Model, RanksRoles
 
 

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from kgframework.evaluation.ranks import filtered_rank
-from kgframework.known import scramble
+from kgframework.tensors import scramble
 
 CANDIDATES, DRAWS = 50, 5
 

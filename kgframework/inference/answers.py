@@ -8,14 +8,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from kgframework.data.named import NamedFact, Numbering, spell
+from kgframework.data.named import NamedFact, Numbering, decode
 from kgframework.errors import UserError
 from kgframework.evaluation.whole_facts import fact_scores
 from kgframework.facts import HIDDEN, Facts
 from kgframework.inference.questions import ASKED, Question
 from kgframework.inference.ranking import best_answers, checked
 from kgframework.inference.world import World
-from kgframework.known import fact_keys
+from kgframework.keys import fact_keys
 from kgframework.models.base import Model
 from kgframework.models.tables import Tables
 
@@ -57,7 +57,7 @@ class Answerer:
         allowed = self.world.vocabulary.relations if self.candidates is None else set(self.candidates)
         answers = []
         for start in range(0, len(questions), QUESTIONS_PER_CHUNK):
-            chunk = list(map(self.world.read_grammar.every_fit, questions[start : start + QUESTIONS_PER_CHUNK]))
+            chunk = list(map(self.world.graph_parser.every_fit, questions[start : start + QUESTIONS_PER_CHUNK]))
             judged = iter(self._judged([fact for options in chunk for fact in options]))
             for options in chunk:
                 best: dict[str, Answer] = {}
@@ -89,7 +89,7 @@ class Answerer:
         graph, device = self.world.graph, self.tables.entity.device
         if self.candidates is not None:
             return torch.tensor([self.world.vocabulary.entities.ids[name] for name in self.candidates], device=device)
-        if graph.rows is None or (offered := (graph.rows.entity >= 0) | (graph.degree > 0)).all():
+        if graph.rows is None or (offered := (graph.rows.entity >= 0) | (graph.index.degree > 0)).all():
             return None
         return offered.nonzero().squeeze(1).to(device)
 
@@ -110,7 +110,7 @@ class Answerer:
             query = asked.queries(slot)[0][0]
             for answer in row:
                 found = explain(self.tables, query, vocabulary.entities.ids[answer["entity"]])
-                facts = spell(read[torch.tensor([index for index, _ in found], dtype=torch.long)], vocabulary)
+                facts = decode(read[torch.tensor([index for index, _ in found], dtype=torch.long)], vocabulary)
                 answer["evidence"] = [
                     {"fact": self._text(fact), "share": float(share)}
                     for fact, (_, share) in zip(facts, found, strict=True)

@@ -8,7 +8,7 @@ from kgframework.data.splits import among, distinct, leans_on
 from kgframework.errors import UserError
 from kgframework.facts import Dataset, Facts, Split
 from kgframework.inference.inputs import Listing, new_names, read_more_facts
-from kgframework.inference.questions import Grammar
+from kgframework.inference.questions import QueryParser
 from kgframework.inference.world import NEW_NAMES, check_reads_support, graph_over, reads_support
 from kgframework.models.base import Model
 
@@ -21,10 +21,10 @@ def held_out(
     read, asked = dataset.test.graph.facts, dataset.test.facts
     if support is not None:
         check_reads_support(model, dataset)
-        vocabulary, read = read_more_facts(support, Grammar(known, vocabulary), format)
+        vocabulary, read = read_more_facts(support, QueryParser(known, vocabulary), format)
         known = Facts.cat([known, read])
     if facts is not None:
-        vocabulary, asked = read_more_facts(facts, Grammar(known, vocabulary), format)
+        vocabulary, asked = read_more_facts(facts, QueryParser(known, vocabulary), format)
     if (new := new_names(vocabulary, dataset.vocabulary)) and not reads_support(model, dataset):
         more = f" and {len(new) - 1:,} more" if len(new) > 1 else ""
         raise UserError(f"The facts hold names that this model does not know: {new[0]!r}{more}. {NEW_NAMES}")
@@ -44,7 +44,7 @@ def held_out(
         raise UserError("These are all the facts that the model could read, so none is left to predict them from.")
 
     graph = graph_over(dataset, vocabulary, read)
-    if unread := int((graph.degree[asked.entity.unique()] == 0).sum()):
+    if unread := int((graph.index.degree[asked.entity.unique()] == 0).sum()):
         notes.append(f"{unread:,} of their entities are in no fact that the model reads; all are ranked.")
     candidates = None
     if dataset.inductive:

@@ -6,38 +6,39 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from kgframework.data.detect import format_like, native_format
-from kgframework.data.formats import read_facts
 from kgframework.data.named import NamedFact, Numbering, Signature, from_record, from_statement, from_tuple
-from kgframework.data.text import opened, read_rows
+from kgframework.data.readers.detect import format_like, native_format
+from kgframework.data.readers.formats import read_facts
+from kgframework.data.readers.text import opened, read_rows
 from kgframework.errors import UserError
-from kgframework.facts import Facts, Names, Vocabulary
-from kgframework.inference.questions import ASKED, Fit, Grammar, Question, as_name
+from kgframework.facts import Facts
+from kgframework.inference.questions import ASKED, Fit, QueryParser, Question, as_name
+from kgframework.names import Names, Vocabulary
 
 Listing = str | PathLike[str] | Iterable[Any]  # a file, or a list of what its rows would hold
 
 
-def read_questions(listing: Listing, grammar: Grammar, format: str | None = None) -> list[Question]:
+def read_questions(listing: Listing, parser: QueryParser, format: str | None = None) -> list[Question]:
     if not isinstance(listing, str | PathLike):
-        return [item if isinstance(item, Question) else grammar.parse([item]) for item in listing]
-    questions = list(map(Question.of, _rows(listing, grammar.vocabulary, format)))
+        return [item if isinstance(item, Question) else parser.parse([item]) for item in listing]
+    questions = list(map(Question.of, _rows(listing, parser.vocabulary, format)))
     if not questions:
         raise UserError(f"{listing} holds no questions.")
     return questions
 
 
-def read_more_facts(listing: Listing, grammar: Grammar, format: str | None = None) -> tuple[Vocabulary, Facts]:
+def read_more_facts(listing: Listing, parser: QueryParser, format: str | None = None) -> tuple[Vocabulary, Facts]:
     """Whole facts, and the grammar's vocabulary extended by their new names."""
-    vocabulary = grammar.vocabulary
+    vocabulary = parser.vocabulary
     if isinstance(listing, str | PathLike):
         source, written = str(listing), _rows(listing, vocabulary, format)
     else:
-        source, written = "The list", (_built(grammar.parse([item]), vocabulary) for item in listing)
+        source, written = "The list", (_built(parser.parse([item]), vocabulary) for item in listing)
 
     @cache
     def trained_form(signature: Signature) -> Fit:
         """Facts in another format than that of training get the trained roles. New relations and roles stay."""
-        if signature not in grammar.signatures and (fitted := grammar.fit_if_known(signature)):
+        if signature not in parser.signatures and (fitted := parser.fit_if_known(signature)):
             return fitted
         return signature, list(range(len(signature.roles)))
 

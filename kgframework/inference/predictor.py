@@ -10,15 +10,16 @@ from typing import Any
 import torch
 
 from kgframework.errors import UserError
-from kgframework.facts import Dataset, Names
+from kgframework.facts import Dataset
 from kgframework.inference.answers import Answer, Answerer
 from kgframework.inference.inputs import Listing, read_candidates, read_more_facts, read_questions
-from kgframework.inference.questions import ASKED, Grammar, Question
+from kgframework.inference.questions import ASKED, QueryParser, Question
 from kgframework.inference.saved import read
 from kgframework.inference.vectors import Vectors, named_vectors
 from kgframework.inference.world import NEW_NAMES, World, check_reads_support, reads_support
 from kgframework.models.base import Model
 from kgframework.models.tables import Tables
+from kgframework.names import Names
 
 log = logging.getLogger(__name__)
 
@@ -63,7 +64,7 @@ class Predictor:
         and `explain` adds the facts behind each answer. `support` is as for `with_support`.
         """
         asker = self if support is None else self.with_support(support)
-        parsed = asker.world.grammar.parse([*question, roles])
+        parsed = asker.world.parser.parse([*question, roles])
         return asker.predict_many([parsed], top=top, candidates=candidates, hide_known=hide_known, explain=explain)[0]
 
     @torch.no_grad()
@@ -79,7 +80,7 @@ class Predictor:
         """What `predict` gives for each question of a file or a list, computed in batches."""
         if top < 1:
             raise UserError(f"The number of answers must be at least 1, not {top}.")
-        parsed = read_questions(questions, self.world.grammar)
+        parsed = read_questions(questions, self.world.parser)
         groups: dict[Callable[..., list[list[Answer]]], dict[int, Any]] = defaultdict(dict)
         for number, question in enumerate(parsed):
             try:
@@ -101,8 +102,8 @@ class Predictor:
     def with_support(self, support: Listing, format: str | None = None) -> "Predictor":
         """The same model, reading the facts of a file or a list beside its training facts. They may hold new names."""
         check_reads_support(self.model, self.dataset)
-        grammar = Grammar(self.dataset.known, self.dataset.vocabulary)
-        world = World.supported(self.dataset, *read_more_facts(support, grammar, format))
+        parser = QueryParser(self.dataset.known, self.dataset.vocabulary)
+        world = World.supported(self.dataset, *read_more_facts(support, parser, format))
         return Predictor(self.model, self.dataset, self.device, world)
 
     def vectors(self) -> dict[str, Vectors]:
@@ -121,10 +122,10 @@ class Predictor:
         if asked > 1:
             raise UserError(f"A question holds one '?' at most, and this holds {asked}.")
         if question.relation == ASKED:
-            self.world.read_grammar.every_fit(question)  # to find fault with it before any work is done
+            self.world.graph_parser.every_fit(question)  # to find fault with it before any work is done
             named = tuple((role, self._entity(word)) for role, word in question.named)
             return Answerer.relations, Question(ASKED, tuple(map(self._entity, question.ordered)), named)
-        signature, names = self.world.grammar.fit(question)
+        signature, names = self.world.parser.fit(question)
         return Answerer.entities if asked else Answerer.facts, (signature, list(map(self._entity, names)))
 
     def _entity(self, word: str) -> str:
@@ -132,7 +133,7 @@ class Predictor:
         if word in names.ids or word == ASKED:
             return word
         try:
-            return self.world.grammar.name("entity", word, names)
+            return self.world.parser.name("entity", word, names)
         except UserError as error:
             able = reads_support(self.model, self.dataset)
             advice = "give facts about it with --support." if able else f"this model cannot take it. {NEW_NAMES}"
@@ -147,7 +148,7 @@ class Predictor:
         words = read_candidates(listing, names)
         if not words:
             raise UserError("The list of candidates is empty.")
-        return list(dict.fromkeys(self.world.grammar.name(f"candidate {what}", word, names) for word in words))
+        return list(dict.fromkeys(self.world.parser.name(f"candidate {what}", word, names) for word in words))
 
     def _warn_of_strangers(self, questions: list[Question]) -> None:
         """Names that only held-out facts have are in the vocabulary, yet the model has learned nothing of them."""

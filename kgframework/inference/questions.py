@@ -8,11 +8,12 @@ from itertools import chain
 from typing import Any, NamedTuple
 from unicodedata import normalize
 
-from kgframework.data.named import NamedFact, Signature, from_record, spell
+from kgframework.data.named import NamedFact, Signature, decode, from_record
 from kgframework.data.splits import first_places
 from kgframework.errors import UserError, unknown
-from kgframework.facts import QUALIFIER, Facts, Vocabulary
-from kgframework.known import scramble
+from kgframework.facts import QUALIFIER, Facts
+from kgframework.names import Vocabulary
+from kgframework.tensors import scramble
 
 ASKED = "?"
 
@@ -53,14 +54,14 @@ def _spells(relation: str | None, roles: Sequence[str]) -> bool:
     return relation in ("/".join(roles), "/".join(sorted(roles)))
 
 
-class Grammar:
+class QueryParser:
     """The signatures that some facts have, against which questions are read."""
 
     def __init__(self, facts: Facts, vocabulary: Vocabulary) -> None:
         self.vocabulary = vocabulary
         key = scramble(facts.relation).index_add_(0, facts.fact, scramble(((facts.position + 1) << 32) + facts.role))
         examples = facts[first_places(key.unique(return_inverse=True)[1])]
-        self.signatures = dict.fromkeys(signature for signature, _ in spell(examples, vocabulary))
+        self.signatures = dict.fromkeys(signature for signature, _ in decode(examples, vocabulary))
         self._by_relation: dict[str, list[Signature]] = defaultdict(list)
         for signature in self.signatures:
             self._by_relation[signature.relation].append(signature)

@@ -8,7 +8,8 @@ from torch import Tensor
 
 from kgframework.errors import UserError
 from kgframework.facts import HIDDEN, Facts
-from kgframework.known import KnownAnswers, query_keys
+from kgframework.index import KnownAnswers
+from kgframework.keys import query_keys
 from kgframework.models.base import Model
 from kgframework.models.tables import Tables
 

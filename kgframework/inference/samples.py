@@ -4,12 +4,13 @@ from typing import NamedTuple
 
 import torch
 
-from kgframework.data.named import spell
+from kgframework.data.named import decode
 from kgframework.data.splits import shuffled
 from kgframework.evaluation.ranks import filtered_rank
 from kgframework.facts import Dataset, Split
+from kgframework.index import KnownAnswers
 from kgframework.inference.questions import ASKED, Question
-from kgframework.known import KnownAnswers, query_keys
+from kgframework.keys import query_keys
 from kgframework.models.base import Model
 
 
@@ -43,7 +44,7 @@ def sample_predictions(model: Model, dataset: Dataset, split: Split, count: int 
         return vocabulary.labels.get(name, name)
 
     samples = []
-    for number, (signature, names) in enumerate(spell(facts[facts.fact[slots]], vocabulary)):
+    for number, (signature, names) in enumerate(decode(facts[facts.fact[slots]], vocabulary)):
         place = int(facts.position[slots[number]])
         question = Question.of((signature, [*names[:place], ASKED, *names[place + 1 :]])).text(vocabulary.labels)
         ids = best.indices[number][best.values[number] > -torch.inf].tolist()

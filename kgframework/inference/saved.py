@@ -14,10 +14,11 @@ from torch import Tensor
 
 from kgframework.data.named import MAX_ARITY
 from kgframework.errors import UserError
-from kgframework.facts import QUALIFIER, UNSEEN, Dataset, Facts, Graph, Names, Rows, Split, Vocabulary
+from kgframework.facts import QUALIFIER, UNSEEN, Dataset, EmbeddingIds, Facts, Graph, Split
 from kgframework.files import RUN_FORMAT, replacing
 from kgframework.inference.rebuild import rebuild
 from kgframework.models.base import Model
+from kgframework.names import Names, Vocabulary
 
 FORMAT = 1  # of model.pt
 
@@ -114,7 +115,7 @@ def _content(path: Path) -> dict[str, Any]:
     return content
 
 
-def _packed(ids: Facts | Rows) -> dict[str, Tensor]:
+def _packed(ids: Facts | EmbeddingIds) -> dict[str, Tensor]:
     return {column.name: _narrowed(getattr(ids, column.name)) for column in fields(ids)}
 
 
@@ -143,8 +144,8 @@ def _dataset(content: dict[str, Any]) -> Dataset:
     def split(packed: dict[str, Any]) -> Split:
         graph = train
         if "support" in packed:
-            columns = zip(fields(Rows), seen, sizes, strict=True)
-            rows = Rows(*(_ids(packed["rows"][sort.name], UNSEEN, end, size) for sort, end, size in columns))
+            columns = zip(fields(EmbeddingIds), seen, sizes, strict=True)
+            rows = EmbeddingIds(*(_ids(packed["rows"][sort.name], UNSEEN, end, size) for sort, end, size in columns))
             graph = Graph(_facts(packed["support"], *sizes), *sizes, rows)
         candidates = _ids(packed["candidates"], 0, 2, sizes[0]).bool() if "candidates" in packed else None
         return Split(graph, _facts(packed["facts"], *sizes), candidates)

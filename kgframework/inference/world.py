@@ -8,9 +8,10 @@ import torch
 
 from kgframework.data.splits import distinct
 from kgframework.errors import UserError
-from kgframework.facts import UNSEEN, Dataset, Facts, Graph, Rows, Vocabulary
-from kgframework.inference.questions import Grammar
+from kgframework.facts import UNSEEN, Dataset, EmbeddingIds, Facts, Graph
+from kgframework.inference.questions import QueryParser
 from kgframework.models.base import Model
+from kgframework.names import Vocabulary
 
 NEW_NAMES = "The models witness and metanir take new facts and names: train one of them, and use --support."
 
@@ -32,7 +33,9 @@ def graph_over(dataset: Dataset, vocabulary: Vocabulary, facts: Facts) -> Graph:
     if sizes == trained and not dataset.inductive:
         return Graph(facts, *sizes)
     ids = (torch.arange(size) for size in sizes)
-    return Graph(facts, *sizes, Rows(*(own.where(own < seen, UNSEEN) for own, seen in zip(ids, trained, strict=True))))
+    return Graph(
+        facts, *sizes, EmbeddingIds(*(own.where(own < seen, UNSEEN) for own, seen in zip(ids, trained, strict=True)))
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,10 +62,10 @@ class World:
         return cls(vocabulary, graph, Facts.cat([dataset.known, support]))
 
     @cached_property
-    def grammar(self) -> Grammar:
-        return Grammar(self.known, self.vocabulary)
+    def parser(self) -> QueryParser:
+        return QueryParser(self.known, self.vocabulary)
 
     @cached_property
-    def read_grammar(self) -> Grammar:
+    def graph_parser(self) -> QueryParser:
         """That of the graph alone: a relation that the model has never read is no answer."""
-        return Grammar(self.graph.facts, self.vocabulary)
+        return QueryParser(self.graph.facts, self.vocabulary)

@@ -8,8 +8,9 @@ import torch
 from torch import Tensor, nn
 
 from kgframework.facts import Batch, Graph, Query
-from kgframework.known import query_keys, slot_keys
+from kgframework.keys import query_keys
 from kgframework.models.tables import Embedded, Tables
+from kgframework.tensors import find, spans
 
 
 class Model(nn.Module):
@@ -68,7 +69,8 @@ class Model(nn.Module):
         graph = batch.graph
         if self.reads_facts and batch.slots is not None:
             facts, asked = graph.facts, torch.cat([query_keys(query) for query in batch.queries])
-            answering = facts.fact[torch.isin(slot_keys(facts), asked)]
+            known = graph.index.known
+            answering = facts.fact[known.slot[spans(*find(known.key, asked))[1]]]
             kept = torch.ones_like(facts.relation, dtype=torch.bool).index_fill_(0, answering, False)
             graph = replace(graph, facts=facts[kept])
         return self.encode(graph)

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from kgframework.facts import OBJECT, SUBJECT, UNSEEN, Graph, Schema
-from kgframework.models.role_graph import PATTERNS, pattern_counts
+from kgframework.models.blocks.role_graph import PATTERNS, pattern_counts
 from kgframework.models.tables import Lookup, Tables
 
 

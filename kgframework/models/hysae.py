@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from kgframework.errors import UserError
 from kgframework.facts import Query, Schema
 from kgframework.models.base import ProductModel
-from kgframework.models.layers import Dropout, PerArity, ScalarNorm
+from kgframework.models.blocks.layers import Dropout, PerArity, ScalarNorm
 from kgframework.models.tables import Embedded, Lookup, Tables
 
 FILTERS, POOL = 8, 4

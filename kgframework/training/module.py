@@ -15,7 +15,7 @@ from kgframework.data.batches import stream_seed
 from kgframework.data.module import GraphDataModule
 from kgframework.errors import UserError
 from kgframework.evaluation.entities import rank_entities
-from kgframework.evaluation.ranks import figures
+from kgframework.evaluation.ranks import metrics
 from kgframework.facts import Batch
 from kgframework.models.base import Model, ProductModel
 from kgframework.models.tables import Lookup
@@ -127,7 +127,7 @@ class LinkPredictor(LightningModule):
         split = self.data.valid
         sample = torch.randperm(split.facts.slots, generator=torch.Generator().manual_seed(0))
         slots = sample[: self.recipe.validation_queries].to(split.facts.entity.device)
-        return figures(rank_entities(self.model, split, self.data.known, slots))
+        return metrics(rank_entities(self.model, split, self.data.known, slots))
 
     def _validate(self, epoch: int) -> dict[str, float]:
         started, progress = time.perf_counter(), self.progress

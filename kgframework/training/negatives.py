@@ -3,13 +3,13 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Self
-from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor
 
 from kgframework.facts import HIDDEN, Batch, Graph, Query
-from kgframework.known import query_keys, scramble, slot_keys
+from kgframework.keys import filled_keys, query_keys
+from kgframework.tensors import NONE
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,30 +41,12 @@ class Positives:
         return type(self)(queries, torch.cat(answers))
 
 
-class _Index:
-    """What the samplers look up in a graph."""
-
-    def __init__(self, graph: Graph) -> None:
-        facts = graph.facts
-        self.answered = (slot_keys(facts) + scramble(facts.entity)).sort().values
-        self.played = (facts.role * graph.entities + facts.entity).unique()
-
-
-_INDEXES: WeakKeyDictionary[Graph, _Index] = WeakKeyDictionary()
-
-
-def _index(graph: Graph) -> _Index:
-    if graph not in _INDEXES:
-        _INDEXES[graph] = _Index(graph)
-    return _INDEXES[graph]
-
-
 def is_true(graph: Graph, positives: Positives, drawn: Tensor) -> Tensor:
     """[T, K] Whether each of the `drawn` entities is its row's answer, or completes a fact of the graph."""
-    answered = _index(graph).answered
-    keys = torch.cat([query_keys(query) for query in positives.queries])[:, None] + scramble(drawn)
-    found = answered[torch.searchsorted(answered, keys).clamp_max(len(answered) - 1)]
-    return (found == keys) | (drawn == positives.answer[:, None])
+    key = torch.cat([query_keys(query) for query in positives.queries])
+    role = torch.cat([query.asked_role for query in positives.queries])
+    known = graph.index.fact_with(filled_keys(key[:, None], role[:, None], drawn)) != NONE
+    return known | (drawn == positives.answer[:, None])
 
 
 Draw = Callable[[Graph, Positives, int], Tensor]
@@ -77,10 +59,8 @@ def uniformly(graph: Graph, positives: Positives, count: int) -> Tensor:
 
 def from_role(graph: Graph, positives: Positives, count: int) -> Tensor:
     """[T, count] Entities that play the asked role in the graph. A draw that is true gives way to a uniform one."""
-    played, fallback = _index(graph).played, uniformly(graph, positives, count)
-    base = torch.cat([query.asked_role for query in positives.queries])[:, None] * graph.entities
-    first = torch.searchsorted(played, base)
-    players = torch.searchsorted(played, base + graph.entities) - first
+    counts, fallback = graph.index.role_counts, uniformly(graph, positives, count)
+    first, players = counts.players(torch.cat([query.asked_role for query in positives.queries])[:, None])
     place = first + torch.randint_like(fallback, 2**62) % players.clamp_min(1)
-    drawn = played[place.clamp_max(len(played) - 1)] % graph.entities
+    drawn = counts.entity[place.clamp_max(len(counts.entity) - 1)]
     return torch.where(is_true(graph, positives, drawn) | (players == 0), fallback, drawn)

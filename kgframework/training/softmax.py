@@ -124,7 +124,7 @@ def sampled_softmax(model: Model, tables: Tables, batch: Batch, recipe: Recipe) 
     candidates, column = torch.cat([batch.answer, shown[visible], drawn]).unique(return_inverse=True)
 
     facts = batch.graph.facts
-    expected = batch.graph.degree[candidates] * (len(own_row) / facts.slots) + recipe.negatives / entities
+    expected = batch.graph.index.degree[candidates] * (len(own_row) / facts.slots) + recipe.negatives / entities
     present = -torch.expm1(-expected)
     spread = recipe.smoothing / present / present.reciprocal().sum() if recipe.smoothing else None
     own = own_row, column[: len(own_row)]

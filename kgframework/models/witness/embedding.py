@@ -8,9 +8,9 @@ import torch
 from torch import Tensor, nn
 
 from kgframework.facts import UNSEEN, Batch, Graph, Query, Schema
-from kgframework.known import filled_keys, query_keys
+from kgframework.keys import filled_keys, query_keys
 from kgframework.models.base import ProductModel
-from kgframework.models.layers import Dropout
+from kgframework.models.blocks.layers import Dropout
 from kgframework.models.tables import Lookup, Tables
 
 SHIFT, GATE = 10, 5  # the tables start small, and these make a role's shift and gate count, and learn, sooner

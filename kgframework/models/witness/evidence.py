@@ -1,17 +1,15 @@
 """From queries to cases: a shortlist of candidates for each, and the evidence on them as numbers that name no id."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import torch
 from torch import Tensor
 
-from kgframework.facts import Graph, spans
-from kgframework.known import KnownAnswers
-from kgframework.models.witness.leads import KINDS, NONE, Asked, Columns, Leads, direct, joining, nearby, repeats, walks
-from kgframework.models.witness.links import Links
+from kgframework.facts import Graph
+from kgframework.models.witness.leads import KINDS, Asked, Columns, Leads, direct, joining, nearby, repeats, walks
 from kgframework.models.witness.record import Record, role_fit
 from kgframework.models.witness.squares import Squares, squares
+from kgframework.tensors import NONE, spans
 
 Pairs = tuple[Tensor, Tensor]  # rows and entities
 
@@ -74,24 +72,17 @@ class Evidence:
         self.graph, self.length, self.fanout, self.trials = graph, min(shortlist, graph.entities), fanout, trials
         self.squares = squares
 
-    @cached_property
-    def record(self) -> Record:
-        return Record(Links(self.graph), self.fanout, self.trials)
-
-    @cached_property
-    def known(self) -> KnownAnswers:
-        return KnownAnswers.of(self.graph.facts)
-
     def inquire(self, asked: Asked, guess: Guess | None) -> Inquiry:
-        record, links, known = self.record, self.record.links, self.known.answers(asked.key)
-        found = nearby(links, asked)
-        far = Leads.cat([repeats(asked), walks(links, asked, self.fanout)])
-        leads = Leads.cat([far, direct(links, asked, found)])
+        index, record = self.graph.index, Record(self.graph, self.fanout, self.trials)
+        known = index.known.answers(asked.key)
+        found = nearby(index, asked)
+        far = Leads.cat([repeats(asked), walks(index, asked, self.fanout)])
+        leads = Leads.cat([far, direct(index, asked, found)])
         rates = record.rates(asked, leads)
 
         # A hunch adds up the evidence with no learning. It and the embeddings name half of the shortlist each.
         roles, of_row = asked.role.unique(return_inverse=True)
-        fit = torch.stack([role_fit(links, role) for role in roles.tolist()])
+        fit = torch.stack([role_fit(index, role) for role in roles.tolist()])
         hunch = (fit[..., 1] + 1e-3 / self.graph.entities).index_select(0, of_row)
         hunch.view(-1).index_add_(0, leads.row * self.graph.entities + leads.candidate, _strength(leads, rates))
         hunch = _normalised(hunch.log_(), known)
@@ -101,8 +92,8 @@ class Evidence:
         shortlist = torch.cat([first, second], dim=1)
 
         # A hub's facts were only sampled, so those that join it to the shortlist are now looked up.
-        between = links.between(asked.anchor[:, None], shortlist[..., None])
-        near = direct(links, asked, torch.cat([found, joining(links, between, JOINING)]))
+        between = index.links.between(asked.anchor[:, None], shortlist[..., None])
+        near = direct(index, asked, torch.cat([found, joining(index, between, JOINING)]))
         leads, rates = Leads.cat([far, near]), torch.cat([rates[: len(far.row)], record.rates(asked, near)])
         place = self._places(shortlist)[leads.row, leads.candidate].long()
         listed = (place != NONE).nonzero().squeeze(1)
@@ -118,7 +109,7 @@ class Evidence:
             *(column[:, None].expand_as(beliefs) for column in [embedded, *self._query(asked, known), rest]),
         ]
         features = [_pooled(leads, place, rates, *shortlist.shape), torch.stack(columns, dim=2)]
-        closing = squares(links, self.known, asked, shortlist, self.squares) if self.squares else None
+        closing = squares(index, asked, shortlist, self.squares) if self.squares else None
         features += [closing.measures] if closing else []
         cases = Cases(torch.cat(features, dim=2), torch.cat([beliefs, rest[:, None]], dim=1))
         return Inquiry(cases, shortlist, belief, leads, rates, closing)
@@ -130,13 +121,13 @@ class Evidence:
 
     def _query(self, asked: Asked, known: Pairs) -> list[Tensor]:
         """How much the graph has to say about each query."""
-        degree = self.graph.degree[asked.anchor].log1p() * (asked.anchor != NONE)
+        degree = self.graph.index.degree[asked.anchor].log1p() * (asked.anchor != NONE)
         answers = torch.bincount(known[0], minlength=len(degree))
         return [1 / asked.visible, degree[:, 0], degree.amax(1), answers.log1p()]
 
     def _profile(self, shortlist: Tensor, fit: Tensor) -> list[Tensor]:
         """What speaks for a candidate whatever the visible entities are."""
-        degree, times = self.graph.degree[shortlist], fit[..., 0]
+        degree, times = self.graph.index.degree[shortlist], fit[..., 0]
         return [degree.log1p(), 1 / (1 + degree), times.log1p(), 1 / (1 + times), *_log(fit[..., 1:], 1e-7).unbind(2)]
 
     def _ties(self, asked: Asked, shortlist: Tensor, shared: Tensor) -> list[Tensor]:
@@ -149,7 +140,7 @@ class Evidence:
         )
         shared = (shared - ours[..., None] * theirs[:, None]).clamp_min(0)
         anchors = (asked.anchor != NONE).sum(1, keepdim=True)
-        share = _log(shared / self.graph.degree[asked.anchor].clamp_min(1)[:, None], 1e-4)
+        share = _log(shared / self.graph.index.degree[asked.anchor].clamp_min(1)[:, None], 1e-4)
         return [shared.sign().sum(2) / anchors, shared.log1p().sum(2) / anchors, share.sum(2) / anchors, share[..., 0]]
 
 

@@ -12,9 +12,10 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from kgframework.facts import Graph, Query, spans
-from kgframework.known import query_keys, scramble
-from kgframework.models.witness.links import Links, Range, sample
+from kgframework.facts import Graph, Query
+from kgframework.index import Index
+from kgframework.keys import query_keys
+from kgframework.tensors import NONE, Range, sample, scramble, spans
 
 # The kinds of lead. With a visible entity e and a candidate c:
 #   REPEAT      c is e itself
@@ -27,7 +28,6 @@ REPEAT, PARALLEL, PARALLELS, CROSS, CROSSES, CHAIN, LIKE_ASKER, LIKE_ANSWER = ra
 
 ANCHORS, WALKERS = 6, 3  # the rarest visible entities are matched against facts, and the very rarest start walks
 NEARBY = 32
-NONE = -1
 
 
 class Columns:
@@ -58,7 +58,7 @@ class Asked(Columns):
 
         def block(query: Query) -> Asked:
             entity, role = query.entity.gather(1, query.visible_slots), query.role.gather(1, query.visible_slots)
-            order = graph.degree[entity].argsort(dim=1, stable=True)[:, :width]
+            order = graph.index.degree[entity].argsort(dim=1, stable=True)[:, :width]
             anchors = (pad(ids.gather(1, order), (0, width - order.shape[1]), value=NONE) for ids in (entity, role))
             visible, none = torch.full_like(query.relation, query.arity - 1), torch.full_like(query.relation, NONE)
             return cls(query.asked_role, query_keys(query), visible, next(anchors), next(anchors), none)
@@ -92,26 +92,27 @@ def repeats(asked: Asked) -> Leads:
     return Leads(row, entity, torch.full_like(row, REPEAT), scramble(role), torch.ones_like(row).float(), facts)
 
 
-def nearby(links: Links, asked: Asked) -> Tensor:
+def nearby(index: Index, asked: Asked) -> Tensor:
     """Facts that hold an anchor or two, at most NEARBY for each, as row · F + fact."""
+    links = index.links
     row, entity, _ = asked.starts(ANCHORS)
     owner, link = sample(*links.around(entity), NEARBY)
     width = asked.anchor.shape[1]
     one, other = torch.triu_indices(width, width, offset=1, device=row.device)
-    pairs = joining(links, links.between(asked.anchor[:, one], asked.anchor[:, other]), NEARBY)
-    return torch.cat([row[owner] * len(links.graph.facts) + links.fact[link], pairs])
+    pairs = joining(index, links.between(asked.anchor[:, one], asked.anchor[:, other]), NEARBY)
+    return torch.cat([row[owner] * len(index.facts) + links.fact[link], pairs])
 
 
-def joining(links: Links, between: Range, cap: int) -> Tensor:
+def joining(index: Index, between: Range, cap: int) -> Tensor:
     """The facts of ranges [B, ...] from `Links.between`, at most `cap` for each, as row · F + fact."""
     first, size = between
     owner, link = sample(first.flatten(), size.flatten(), cap)
-    return owner // max(first[0].numel(), 1) * len(links.graph.facts) + links.pair_fact[link]
+    return owner // max(first[0].numel(), 1) * len(index.facts) + index.links.pair_fact[link]
 
 
-def direct(links: Links, asked: Asked, found: Tensor) -> Leads:
+def direct(index: Index, asked: Asked, found: Tensor) -> Leads:
     """Each fact `found` proposes its other entities. The pattern says which of its roles meet which of the query's."""
-    facts = links.graph.facts
+    facts, counts = index.facts, index.role_counts
     found = found.unique()
     row, fact = found // len(facts), found % len(facts)
     row, fact = row[other := fact != asked.without[row]], fact[other]
@@ -122,7 +123,7 @@ def direct(links: Links, asked: Asked, found: Tensor) -> Leads:
 
     pattern = torch.zeros_like(row).index_add_(0, of, scramble((ours << 32) + theirs))
     aligned = torch.zeros_like(row).index_add_(0, of, (ours == theirs).long())
-    weight = torch.zeros_like(row).float().scatter_reduce_(0, of, links.slot_share[slot[met]], "amax")
+    weight = torch.zeros_like(row).float().scatter_reduce_(0, of, 1 / counts.count[counts.of_slot[slot[met]]], "amax")
     shared = torch.bincount(of, minlength=len(row))
 
     free = torch.ones_like(slot).index_fill_(0, met, 0).nonzero().squeeze(1)
@@ -134,8 +135,9 @@ def direct(links: Links, asked: Asked, found: Tensor) -> Leads:
     return Leads(row, facts.entity[slot], kind, _extended(pattern[owner], role), weight[owner], trail)
 
 
-def walks(links: Links, asked: Asked, cap: int) -> Leads:
+def walks(index: Index, asked: Asked, cap: int) -> Leads:
     """The leads that cross two or three facts. A step follows at most `cap` links, and with 0 there are none."""
+    links = index.links
 
     def step(walk: Leads, ways: Range, cap: int) -> tuple[Leads, Tensor, Tensor]:
         """The longer walks, each one's last link, and the walk that it came from."""

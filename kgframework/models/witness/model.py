@@ -11,14 +11,15 @@ from torch import Tensor, nn
 
 from kgframework.errors import UserError
 from kgframework.facts import UNSEEN, Graph, Query, Schema
-from kgframework.known import fact_keys, query_keys
+from kgframework.keys import fact_keys, query_keys
 from kgframework.models.base import Model
 from kgframework.models.tables import Tables
 from kgframework.models.witness.embedding import Embedding
 from kgframework.models.witness.evidence import FEATURES, Cases, Evidence, Guess, Inquiry
 from kgframework.models.witness.judge import Judge
-from kgframework.models.witness.leads import NONE, Asked
+from kgframework.models.witness.leads import Asked
 from kgframework.models.witness.squares import MEASURES
+from kgframework.tensors import NONE
 
 log = logging.getLogger(__name__)
 
@@ -96,7 +97,6 @@ class Witness(Model):
         self.register_buffer("trained", torch.ones(schema.entities, dtype=torch.bool))  # the entities in train
         self.withheld, self.rehearsals, self.cases = withheld, rehearsals, cases
         self.gathering = shortlist, fanout, trials, squares
-        self.latest: Evidence | None = None  # its indexes and counts serve again while the graph stays the same
 
     # Training
 
@@ -110,7 +110,7 @@ class Witness(Model):
             embedding.withholding = self.judge is not None and not self.judge.fitted
 
     def finish(self, graph: Graph, validate: Callable[[], float]) -> None:
-        self.trained = graph.degree > 0
+        self.trained = graph.index.degree > 0
         self._fit_judge(graph)  # there were no epochs, or the best one came before the judge
         if self.judge is not None:
             self._choose_trust(validate)
@@ -166,9 +166,8 @@ class Witness(Model):
         embedded = {embedding: embedding.encode(graph) for embedding in self.embeddings}
         entity, relation, role = (self.trust.new_empty(n, 0) for n in (graph.entities, graph.relations, graph.roles))
         shown = next(iter(embedded.values()), Tables(entity, relation, role))
-        if self.latest is None or self.latest.graph is not graph:
-            self.latest = Evidence(graph, *self.gathering)
-        return Reading(shown.entity, shown.relation, shown.role, evidence=self.latest, embedded=embedded)
+        evidence = Evidence(graph, *self.gathering)
+        return Reading(shown.entity, shown.relation, shown.role, evidence=evidence, embedded=embedded)
 
     def queries_per_chunk(self, tables: Tables) -> int:
         return min(super().queries_per_chunk(tables), 512 if tables.entity.is_cpu else 2048)  # the leads take room too
@@ -180,7 +179,7 @@ class Witness(Model):
             scores = self._guess(tables, queries, self.embeddings).logits.log_softmax(1)
         else:
             scores = self._verdict(self._inquire(tables, queries, self.embeddings))
-        scores[tables.evidence.known.answers(torch.cat([query_keys(query) for query in queries]))] = 0
+        scores[tables.evidence.graph.index.known.answers(torch.cat([query_keys(query) for query in queries]))] = 0
         return scores if candidates is None else scores[:, candidates]
 
     def answer_scores(self, tables: Tables, queries: list[Query], answers: Tensor) -> Tensor:
@@ -193,7 +192,7 @@ class Witness(Model):
     def explain(self, tables: Tables, query: Query, answer: int) -> list[tuple[int, float]]:
         """The facts without which `answer` would score lower, each with its share of those falls, largest first."""
         assert isinstance(tables, Reading)
-        graph, known = tables.evidence.graph, tables.evidence.known
+        graph, known = tables.evidence.graph, tables.evidence.graph.index.known
         if len(stated := known.slot[(known.key == query_keys(query)) & (known.answer == answer)]):
             return [(int(graph.facts.fact[stated[0]]), 1.0)]
         inquiry = self._inquire(tables, [query], self.embeddings)
@@ -217,7 +216,7 @@ class Witness(Model):
         first, *others = (embedding.scores(reading.embedded[embedding], queries) for embedding in embeddings)
         logits, graph = sum(others, first) / len(embeddings), reading.evidence.graph
         # Support can bring entities and roles of which the embeddings know nothing.
-        new = (graph.degree > 0) & ~nn.functional.pad(self.trained, (0, graph.entities - len(self.trained)))
+        new = (graph.index.degree > 0) & ~nn.functional.pad(self.trained, (0, graph.entities - len(self.trained)))
         if graph.rows is None and not new.any():
             return Guess(logits)
         lost = [new[query.entity.gather(1, query.visible_slots)].all(1) for query in queries]

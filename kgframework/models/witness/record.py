@@ -3,10 +3,11 @@
 import torch
 from torch import Tensor
 
-from kgframework.facts import spans
-from kgframework.known import filled_keys
-from kgframework.models.witness.leads import NONE, Asked, Leads, direct, nearby, repeats, walks
-from kgframework.models.witness.links import Links, find
+from kgframework.facts import Graph
+from kgframework.index import BUILDING, Index
+from kgframework.keys import filled_keys
+from kgframework.models.witness.leads import Asked, Leads, direct, nearby, repeats, walks
+from kgframework.tensors import NONE, find, spans
 
 QUERIES_ON_CPU, QUERIES_ON_GPU = 1024, 16384  # counted at once
 HASH_BITS = 40
@@ -15,17 +16,19 @@ HASH_BITS = 40
 class Record:
     """How often the leads of each pattern were right. A role is counted when it is first asked, on `trials` facts."""
 
-    def __init__(self, links: Links, fanout: int, trials: int) -> None:
-        self.links, self.fanout, self.trials = links, fanout, trials
-        self.role, order = links.graph.facts.role[links.slots].sort(stable=True)
-        self.slots = links.slots[order]
-        self.counted: dict[int, tuple[Tensor, Tensor]] = {}  # by role: ascending keys [P], and their rates [P, 3]
+    def __init__(self, graph: Graph, fanout: int, trials: int) -> None:
+        self.graph, self.fanout, self.trials, index = graph, fanout, trials, graph.index
+        shuffled = index.links.slots
+        self.slots = index.part("trial slots", lambda: shuffled[graph.facts.role[shuffled].argsort(stable=True)])
+        # By role: ascending keys [P], and their rates [P, 3].
+        self.counted: dict[int, tuple[Tensor, Tensor]] = index.part(("rule stats", fanout, trials), dict)
 
     def rates(self, asked: Asked, leads: Leads) -> Tensor:
         """[L, 3] Of each lead's pattern: the share of its leads that were right, the same by weight, and the share of
         queries in which any was."""
         roles = asked.role.unique().tolist()
-        self._count([role for role in roles if role not in self.counted])
+        with BUILDING:
+            self._count([role for role in roles if role not in self.counted])
         untried = _rates(leads.weight.new_zeros(1, 5))
         last = leads.row.new_full((1,), torch.iinfo(torch.int64).max), untried
         keys, rates = map(torch.cat, zip(*(self.counted[role] for role in roles), last, strict=True))
@@ -36,8 +39,8 @@ class Record:
     def _count(self, roles: list[int]) -> None:
         if not roles:
             return
-        role = self.role.new_tensor(roles)
-        first, size = find(self.role, role)
+        role = self.slots.new_tensor(roles)
+        first, size = self.graph.index.by_role.range(role)
         size = size.clamp_max(self.trials)
         at_once = QUERIES_ON_CPU if role.is_cpu else QUERIES_ON_GPU
         chunk = (size.cumsum(0) // at_once).unique_consecutive(return_counts=True)[1].tolist()
@@ -49,17 +52,17 @@ class Record:
 
     def _tried(self, slots: Tensor) -> tuple[Tensor, Tensor]:
         """The keys [P] of the patterns that lead anywhere when `slots` are asked for, and their counts [P, 5]."""
-        links, facts = self.links, self.links.graph.facts
+        index, facts = self.graph.index, self.graph.facts
         if not len(slots):
-            return slots, links.share.new_zeros(0, 5)
+            return slots, slots.new_zeros(0, 5).float()
         queries, slots = facts.queries(slots)
-        asked = Asked.of(queries, links.graph, without=facts.fact[slots])
-        near = direct(links, asked, nearby(links, asked))
-        leads = Leads.cat([repeats(asked), near, walks(links, asked, self.fanout)])
+        asked = Asked.of(queries, self.graph, without=facts.fact[slots])
+        near = direct(index, asked, nearby(index, asked))
+        leads = Leads.cat([repeats(asked), near, walks(index, asked, self.fanout)])
         right = leads.candidate == facts.entity[slots][leads.row]
         # A query's other known answers never compete, so a lead to one is neither right nor wrong.
         made = filled_keys(asked.key[leads.row], asked.role[leads.row], leads.candidate)
-        counts = right | (links.fact_with(made) == NONE)
+        counts = right | (index.fact_with(made) == NONE)
 
         keys, pattern = _keys(asked, leads).unique(return_inverse=True)
         answered = (pattern[right] * len(slots) + leads.row[right]).unique() // len(slots)
@@ -79,21 +82,22 @@ def _rates(counts: Tensor) -> Tensor:
     return torch.stack(rates, dim=1).clamp_max(1)
 
 
-def role_fit(links: Links, role: int) -> Tensor:
+def role_fit(index: Index, role: int) -> Tensor:
     """[N, 4] How often each entity plays `role`, and the mean, highest and lowest of its chances to play it next.
 
     Each role that an entity plays gives one Good-Turing estimate: of that role's players, how many have k + 1 facts in
     the asked role for each that has k? So a person with no birthplace yet is likely to get one, and never a second.
     """
-    graph, player = links.graph, links.player
-    times = links.share.new_zeros(graph.entities).index_add_(0, player, links.times * (links.played_role == role))
+    counts = index.role_counts
+    player = counts.entity
+    times = counts.count.new_zeros(index.entities).index_add_(0, player, counts.count * (counts.role == role))
     k = times[player]
 
     def group(k: Tensor) -> Tensor:
-        return links.played_role * 3 + k.clamp(0, 2).long()
+        return counts.role * 3 + k.clamp(0, 2).long()
 
-    gained = k.new_zeros(graph.roles * 3).index_add_(0, group(k - 1), k)
-    exposed = k.new_zeros(graph.roles * 3).index_add_(0, group(k), k.clamp_min(1))
+    gained = k.new_zeros(index.roles * 3).index_add_(0, group(k - 1), k)
+    exposed = k.new_zeros(index.roles * 3).index_add_(0, group(k), k.clamp_min(1))
     chance = ((gained + 0.01) / (exposed + 2))[group(k)] * k.clamp_min(1) / (times.sum() + 1)
     pooled = (
         torch.zeros_like(times).scatter_reduce_(0, player, chance, how, include_self=False)

@@ -11,9 +11,10 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from kgframework.known import KnownAnswers, filled_keys, opened_keys
-from kgframework.models.witness.leads import NONE, Asked
-from kgframework.models.witness.links import Links, find, sample
+from kgframework.index import Index
+from kgframework.keys import filled_keys, opened_keys
+from kgframework.models.witness.leads import Asked
+from kgframework.tensors import NONE, find, sample
 
 MEASURES = 14
 
@@ -26,14 +27,15 @@ class Squares:
     share: Tensor  # [Q] among the squares that were tried for its candidate
 
 
-def squares(links: Links, known: KnownAnswers, asked: Asked, shortlist: Tensor, cap: int) -> Squares:
+def squares(index: Index, asked: Asked, shortlist: Tensor, cap: int) -> Squares:
     """Try each of a candidate's siblings with each known answer of the query, at most `cap` of either for a slot."""
-    fact_of, (rows, length), width = links.graph.facts.fact, shortlist.shape, asked.anchor.shape[1]
+    known, fact_of = index.known, index.facts.fact
+    (rows, length), width = shortlist.shape, asked.anchor.shape[1]
     proposed = filled_keys(asked.key[:, None], asked.role[:, None], shortlist)
     opened = opened_keys(proposed[..., None], asked.anchor_role[:, None], asked.anchor[:, None])
     anchored = (asked.anchor != NONE)[:, None]
     first, count = find(known.key, opened)
-    count = count * anchored * (links.fact_with(proposed) == NONE)[..., None]
+    count = count * anchored * (index.fact_with(proposed) == NONE)[..., None]
 
     # Each sibling, and the query that it answers with the candidate.
     side, sibling = sample(first.flatten(), count.flatten(), cap)
@@ -50,7 +52,7 @@ def squares(links: Links, known: KnownAnswers, asked: Asked, shortlist: Tensor, 
     trial, answer = sample(first, answers, cap)
     kept = fact_of[known.slot[answer]] != asked.without[row[trial]]
     trial, answer = trial[kept], answer[kept]
-    corner = links.fact_with(filled_keys(like[trial], asked.role[row[trial]], known.answer[answer]))
+    corner = index.fact_with(filled_keys(like[trial], asked.role[row[trial]], known.answer[answer]))
     found = ((corner != NONE) & (corner != asked.without[row[trial]])).nonzero().squeeze(1)
     closed, tried = trial[found].bincount(minlength=len(row)).float(), trial.bincount(minlength=len(row)).float()
     of_ours = closed / (tried + 0.5)

@@ -1,0 +1,1 @@
+"""The baselines of the HySAE and MetaNIR papers, a file per paper."""

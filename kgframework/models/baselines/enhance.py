@@ -1,0 +1,76 @@
+"""EnhancE."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import leaky_relu
+
+from kgframework.facts import Query, Schema
+from kgframework.models.blocks.layers import Dropout, PerArity
+from kgframework.models.blocks.pairs import Groups, PairModel, Scorer
+from kgframework.models.tables import Embedded, Lookup
+
+
+class Attention(nn.Module):
+    """W_n as its three blocks, and a_n."""
+
+    def __init__(self, dim: int) -> None:
+        super().__init__()
+        self.receiver, self.sender, self.relation = (nn.Linear(dim, dim, bias=False) for _ in range(3))
+        self.logit = nn.Linear(dim, 1, bias=False)
+
+
+class EnhancE(PairModel):
+    """EnhancE (Wang et al., WWW 2023 Companion): each entity attends to the others of its fact.
+
+        x_i = f_i(e_i)          z_ij = W_n [x_i; x_j; r]          α_ij = softmax_{j ≠ i} LeakyReLU(a_n · z_ij)
+        score = Σ r ⊙ Π_i (W x_i + b + tanh(Σ_{j ≠ i} α_ij z_ij))
+
+    f_i is HypE's: `filters` of width 1 that belong to position i, then a shared linear layer. This is the model that
+    the authors' code runs, which leaves out the paper's update of r. b starts at 1, so that long products have a
+    gradient. z_ij is a sum of three terms, so a candidate's are made once per position.
+    """
+
+    def __init__(self, schema: Schema, dim: int = 200, filters: int = 5, stride: int = 2, dropout: float = 0.2) -> None:
+        read = len(range(0, dim, stride))  # the filters never meet an entity's other entries
+        super().__init__(Lookup(schema, entity=read, relation=dim), dropout)
+        self.pair_width = 4 * min(schema.arities[-1], 8) * dim
+        self.filters = nn.Parameter(torch.randn(schema.arities[-1], filters))
+        self.project = nn.Parameter(torch.randn(filters, read, dim) * (filters * read) ** -0.5)
+        self.project_bias = nn.Parameter(torch.zeros(dim))
+        self.attention = PerArity(schema, lambda _: Attention(dim))
+        self.keep = nn.Linear(dim, dim)
+        nn.init.ones_(self.keep.bias)
+        self.product_dropout = Dropout(dropout)
+
+    def grouping(self, query: Query) -> tuple[Tensor, Tensor]:
+        return query.hidden_slot, torch.zeros_like(query.relation)
+
+    def scorer(self, query: Embedded, groups: Groups) -> Scorer:
+        arity, layer = query.ids.arity, self.attention.of(query.ids.arity)
+        assert isinstance(layer, Attention)
+        maps = torch.einsum("ic,ckd->ikd", self.filters[:arity], self.project)
+        x = query.visible(torch.einsum("bik,ikd->bid", query.entity, maps)) + self.project_bias
+        relation = layer.relation(query.relation)[:, None]
+        kept, received, sent = self.keep(x), layer.receiver(x) + relation, layer.sender(x)  # [B, n - 1, d]
+        received_logit, sent_logit = layer.logit(received), layer.logit(sent).mT
+
+        # What the visible slots tell each other. A binary fact's has no neighbour, and so gives this no weight.
+        itself = torch.eye(arity - 1, dtype=torch.bool, device=x.device)
+        logits = leaky_relu(received_logit + sent_logit, 0.2).masked_fill(itself, -1e4)
+        heard, mass = logits.softmax(2) @ sent, logits.logsumexp(2, keepdim=True).to(sent.dtype)
+        weights = self.product_dropout(query.relation)[:, None]
+
+        def score(candidates: Tensor) -> Tensor:
+            own = groups.linear(candidates, maps) + self.project_bias.to(sent.dtype)
+            own_received, own_sent = groups.add(layer.receiver(own), relation[:, 0]), layer.sender(own)
+            attention = leaky_relu(layer.logit(own_received).mT + sent_logit.mT, 0.2).softmax(1)  # [B, n - 1, K]
+            product = groups.spread(self.keep(own)) + own_received.baddbmm(attention.mT, sent).tanh()
+
+            shares = (leaky_relu(received_logit + groups.spread(layer.logit(own_sent)).mT, 0.2) - mass).sigmoid()
+            own_sent = groups.spread(own_sent)
+            slots = (part.unsqueeze(2).unbind(1) for part in (shares, kept, received + heard, heard))
+            for share, its_kept, without, its_heard in zip(*slots, strict=True):
+                product = product * (its_kept + without.addcmul(share.mT, own_sent - its_heard).tanh())
+            return torch.bmm(weights, product.mT).squeeze(1)
+
+        return score

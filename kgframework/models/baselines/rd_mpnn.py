@@ -1,0 +1,111 @@
+"""RD-MPNN."""
+
+import logging
+
+import torch
+from torch import Tensor, nn
+
+from kgframework.facts import Graph, Query, Schema
+from kgframework.models.blocks.layers import Dropout
+from kgframework.models.blocks.pairs import BlockNorm, Groups, PairModel, Scorer, some_pairs, windows
+from kgframework.models.blocks.positions import leading
+from kgframework.models.tables import Embedded, Lookup, Tables
+
+log = logging.getLogger(__name__)
+
+
+class Encoder(nn.Module):
+    """One round of messages, from entities to their facts and back."""
+
+    def __init__(self, schema: Schema, dim: int, dropout: float, message_scale: float) -> None:
+        super().__init__()
+        self.message_scale = message_scale
+        self.tables = Lookup(schema, entity=dim, relation=dim)
+        places = schema.arities[-1]
+        self.position = nn.Parameter(torch.randn(places, dim))
+        self.padding = nn.Parameter(torch.zeros(dim))
+        self.gather = nn.Parameter(nn.init.xavier_normal_(torch.empty(places * dim, dim)).view(places, dim, dim))
+        self.to_fact, self.to_relation = nn.Linear(dim, dim, bias=False), nn.Linear(dim, dim, bias=False)
+        self.to_message = nn.Linear(2 * dim, dim, bias=False)
+        self.dropout, self.norm = Dropout(dropout), nn.BatchNorm1d(dim)
+
+    def forward(self, graph: Graph) -> Tables:
+        tables, facts = self.tables(graph), graph.facts
+        maps = self.position[:, :, None] * self.gather  # [A, d, d]
+        position, order = facts.position.sort()
+        fact, entity = facts.fact[order], facts.entity[order]
+        # Every place is first taken as empty; a slot then adds what its entity has over the padding.
+        parts = (tables.entities(entity) - self.padding).split(position.bincount(minlength=len(maps)).tolist())
+        filled = torch.cat([part @ weight for part, weight in zip(parts, maps, strict=True)]).float()
+        empty = tables.relation.index_select(0, facts.relation) + self.padding @ maps.sum(0)
+        states = self.to_fact(empty.index_add(0, fact, filled) / 2).float()
+
+        # W_3 is linear, so it runs once per entity, on the sums.
+        inputs = states.index_select(0, fact), self.position.index_select(0, position)
+        sums = torch.cat([torch.zeros_like(tables.entity).index_add_(0, entity, part) for part in inputs], dim=1)
+        mixed = (self.dropout(self.to_message(sums * self.message_scale)) + self.dropout(tables.entity)) / 2
+        return Tables(self.norm(mixed).tanh(), self.to_relation(tables.relation).float(), tables.role)
+
+
+class RDMPNN(PairModel):
+    """RD-MPNN (Zhou et al., TKDD 2023): message passing that knows relations and positions, then a convolution.
+
+        h_f = W_2 (W_1 [e_1 ⊙ p_1; …; e_A ⊙ p_A] + r) / 2          e' = tanh(BN((Σ_{f, i of e} W_3 [h_f; p_i] + e) / 2))
+        score = Σ ReLU(BN(D ReLU(BN([W_r r; e'_1 ⊙ p'_1; …; e'_A ⊙ p'_A] * K))))
+
+    An empty place holds a learned vector in h_f and zeros in the image; K has `filters` of size (A + 1) × 3. We take
+    p' = tanh(p) without the entities' BN, and leave out a BN on the image, which the next one undoes. The authors'
+    encoder reads the very facts that a step asks about, which `hide_answers=False` repeats.
+
+    `message_scale` is a constant factor of W_3. At 1, the sums of a few hubs take up BN's whole range from the first
+    step, and all other entities look alike.
+
+    The layer D runs once per query and candidate, and no factorisation avoids that: validate on a sample.
+    """
+
+    def __init__(
+        self,
+        schema: Schema,
+        dim: int = 100,
+        filters: int = 200,
+        encoder_dropout: float = 0.2,
+        feature_dropout: float = 0.3,
+        hidden_dropout: float = 0.1,
+        message_scale: float = 1.0,
+        hide_answers: bool = True,
+    ) -> None:
+        super().__init__(Encoder(schema, dim, encoder_dropout, message_scale))
+        self.reads_facts, self.pair_width = hide_answers, 2 * (filters * (dim - 2) + dim)
+        self.filters = nn.Parameter(torch.empty(schema.arities[-1] + 1, 3, filters).uniform_(-0.25, 0.25))
+        self.dense = nn.Linear(filters * (dim - 2), dim, bias=False)
+        self.feature_norm, self.hidden_norm = BlockNorm(filters), BlockNorm(dim)
+        self.feature_dropout, self.hidden_dropout = Dropout(feature_dropout), Dropout(hidden_dropout)
+
+    def start_epoch(self, graph: Graph, epoch: int, epochs: int) -> None:
+        if epoch == 0:
+            cost = 1000 * graph.entities * self.dense.weight.numel() / 1e9
+            log.info(f"RD-MPNN runs a dense layer per candidate: {cost:,.1f} billion products per 1,000 test queries.")
+
+    def grouping(self, query: Query) -> tuple[Tensor, Tensor]:
+        return query.hidden_slot, torch.zeros_like(query.relation)
+
+    def scorer(self, query: Embedded, groups: Groups) -> Scorer:
+        assert isinstance(self.encoder, Encoder)
+        arity, position = query.ids.arity, self.encoder.position.tanh()
+        image = torch.cat([query.relation[:, None], query.entity * leading(position[None], arity)], dim=1)
+        maps = torch.einsum("brwk,rkf->bwf", windows(image), self.filters[: arity + 1])
+        scale, shift = self.feature_norm(maps, arity)
+        maps, own_filters = shift.addcmul(maps, scale).flatten(1), self.filters[1:] * scale
+        own_position = position.index_select(0, groups.pick(query.ids.hidden_slot))[:, None]
+        # A query's candidates share its dropout masks.
+        feature_mask = self.feature_dropout(torch.ones_like(maps))[:, None]
+        hidden_mask = self.hidden_dropout(torch.ones_like(query.relation))[:, None]
+
+        def score(candidates: Tensor) -> Tensor:
+            own = groups.linear(windows(candidates * own_position).flatten(1, 2), own_filters)
+            features = groups.add(own.view(len(own), candidates.shape[1], -1), maps).relu_()
+            hidden = self.dense(features * feature_mask.to(features.dtype) if self.training else features)
+            gain, offset = self.hidden_norm(some_pairs(hidden) * hidden_mask, arity)
+            return offset.addcmul(hidden, gain * hidden_mask).relu_().sum(2)
+
+        return score

@@ -1,0 +1,5 @@
+"""MetaNIR and its ablations."""
+
+from kgframework.models.metanir.model import MetaNIR
+
+__all__ = ["MetaNIR"]

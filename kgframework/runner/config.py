@@ -1,0 +1,121 @@
+"""Composing settings from `conf/` and the user's overrides."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, cast
+
+import hydra
+import yaml
+from hydra.core.config_loader import ConfigLoader
+from hydra.core.global_hydra import GlobalHydra
+from hydra.core.hydra_config import HydraConfig
+from hydra.errors import HydraException, MissingConfigException
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from kgframework.errors import UserError, unknown
+from kgframework.runner.overrides import key_of, parse, to_override
+
+_PACKAGE = Path(__file__).parents[1]
+CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"  # installed, or a checkout
+GROUPS = ("model", "dataset", "recipe", "trainer", "logger")
+LAYERS = ("per_model", "tuned")  # optional files that refine a recipe
+
+Settings = dict[str, Any]
+
+
+def to_settings(config: DictConfig) -> Settings:
+    """The resolved settings of a job, as plain dictionaries and lists."""
+    keys = [str(key) for key in config if key != "hydra"]
+    job = OmegaConf.masked_copy(config, keys)
+    return cast(Settings, OmegaConf.to_container(job, resolve=True, throw_on_missing=True))
+
+
+def flatten(settings: Mapping[str, Any], prefix: str = "") -> Settings:
+    """
+    >>> flatten({"seed": 0, "model": {"dim": 8}})
+    {'seed': 0, 'model.dim': 8}
+    """
+    flat: Settings = {}
+    for key, value in settings.items():
+        flat |= flatten(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {f"{prefix}{key}": value}
+    return flat
+
+
+def search_path(folders: Sequence[str | Path]) -> list[str]:
+    """The override that adds the user's own `folders` of configs to ours."""
+    paths = [Path(folder).expanduser().resolve() for folder in folders]
+    for path in paths:
+        if not path.is_dir():
+            raise UserError(f"There is no folder of configs at {path}.")
+    return [f"hydra.searchpath={to_override([f'file://{path}' for path in paths])}"] if paths else []
+
+
+@contextmanager
+def config_loader(overrides: Sequence[str]) -> Iterator[ConfigLoader]:
+    """Hydra's loader, which lists the options of a group, on the search path that `overrides` give."""
+    with hydra.initialize_config_dir(str(CONF), version_base="1.3"):
+        if path := [override for override in overrides if key_of(override) == "hydra.searchpath"]:
+            hydra.compose("config", path)
+        yield GlobalHydra.instance().config_loader()
+
+
+def compose(overrides: Sequence[str]) -> Settings:
+    parse(overrides)
+    try:
+        with hydra.initialize_config_dir(str(CONF), version_base="1.3"):
+            config = hydra.compose("config", list(overrides), return_hydra_config=True)
+        HydraConfig.instance().set_config(config)
+        return to_settings(config)
+    except (HydraException, OmegaConfBaseException, yaml.YAMLError, ValueError) as error:
+        raise _explain(error, overrides) from None
+
+
+def _explain(error: Exception, overrides: Sequence[str]) -> UserError:
+    """Hydra's own answer to a misspelt key is to suggest adding it."""
+    if isinstance(error, MissingConfigException) and error.options:
+        group, _, name = str(error.missing_cfg_file).rpartition("/")
+        return unknown(group, name, error.options)
+    if match := re.match("Could not override '([^']+)'.\nTo append", str(error)):
+        key = match[1]
+        keys = [*GROUPS, *flatten(compose([override for override in overrides if key_of(override) != key]))]
+        if key in ("dataset.path", "dataset.format", "dataset.labels") and key not in keys:
+            return UserError(f"This dataset takes no {key}. For your own facts, add dataset=files.")
+        return unknown_key(key, keys)
+    if str(error).startswith("Config group override must be"):
+        return UserError("A group of settings is chosen by name, as in model=ram, and left out with ~, as in ~tuned.")
+    if str(error).startswith("Ambiguous value"):
+        return UserError(f"{str(error).splitlines()[0]}. To try each value, add -m; for a list, write [a,b].")
+    return UserError(str(error).partition("\nConfig search path")[0] or f"Cannot compose {' '.join(overrides)}.")
+
+
+def unknown_key(key: str, keys: Sequence[str]) -> UserError:
+    """Matches by the last part of a key, since the section that keys share would make them all look alike."""
+    section, _, name = key.rpartition(".")
+    elsewhere = [other for other in keys if other.rpartition(".")[2] == name]
+    if elsewhere:
+        return UserError(f"Unknown setting {key!r}. Did you mean {' or '.join(map(repr, elsewhere))}?")
+    siblings = [other.rpartition(".")[2] for other in keys if other.rpartition(".")[0] == section]
+    return unknown(f"{section} setting".lstrip(), name, siblings) if siblings else unknown("setting", key, keys)
+
+
+def describe_layers() -> list[str]:
+    """Lines on which of the optional files refined the settings that were composed last."""
+    hydra_config = HydraConfig.get()
+    choices, sources = hydra_config.runtime.choices, hydra_config.runtime.config_sources
+    roots = [Path(source.path) for source in sources if source.schema == "file"]
+    found = {}
+    for layer in LAYERS:
+        name = f"{layer}/{choices.get(layer)}.yaml"
+        if any((root / name).is_file() for root in roots):
+            found[layer] = name
+        elif any(override.startswith(f"{layer}=") for override in hydra_config.overrides.task):
+            raise UserError(f"There is no {name} in {' or '.join(map(str, roots))}.")
+    recipe, model, dataset = choices["recipe"], choices["model"], choices["dataset"]
+    lines = [f"Settings: {', '.join([f'recipe/{recipe}.yaml', *found.values()])}"]
+    if recipe == "paper" and "tuned" not in found:
+        fallback = "its authors' general ones" if found else "the generic ones of recipe/paper.yaml"
+        lines.append(f"{model} has no paper settings for {dataset}, so it trains with {fallback}.")
+    return lines

@@ -1,0 +1,127 @@
+"""The run folder: its name, and whose it is."""
+
+import fcntl
+import hashlib
+import itertools
+import json
+import re
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import IO, Any
+
+import yaml
+
+from kgframework.errors import UserError
+from kgframework.files import RUN_FORMAT
+from kgframework.runner.config import Settings, flatten
+from kgframework.runner.overrides import expand, key_of, parse
+
+CONFIG, LOG, RESULT, CHECKPOINT = "config.yaml", "run.log", "result.json", "checkpoints/last.ckpt"
+OUTPUTS = (RESULT, CHECKPOINT, "model.pt", "ranks.csv", "metrics.csv")
+RUNS = Path("runs")
+IMMATERIAL = ("out", "logger", "hydra")  # sections with no bearing on a result
+WAY_ON = "Choose another out, or delete that folder."
+
+
+class Busy(UserError):
+    """Another process is working in the folder."""
+
+
+def new_folder(settings: Settings) -> Path:
+    """A folder under runs/ that is no other run's, even one started in the same second."""
+    stem = "{model}-{dataset}-".format(**settings["names"]) + time.strftime("%Y%m%d-%H%M%S")
+    RUNS.mkdir(exist_ok=True)
+    folder, attempts = RUNS / stem, itertools.count(2)
+    while True:
+        with suppress(FileExistsError):
+            folder.mkdir()
+            return folder
+        folder = RUNS / f"{stem}-{next(attempts)}"
+
+
+def material(overrides: Sequence[str]) -> list[str]:
+    return sorted(override for override in overrides if re.split("[./]", key_of(override))[0] not in IMMATERIAL)
+
+
+def digest(overrides: Sequence[str]) -> str:
+    return hashlib.sha256("\n".join(overrides).encode()).hexdigest()[:6]
+
+
+def job_name(settings: Settings, overrides: Sequence[str]) -> str:
+    """The name of a job's folder. It depends on that job alone, so a sweep can be widened and started again.
+
+    >>> job_name({"names": {"model": "ram", "dataset": "demo"}, "seed": 1}, ["model=ram", "recipe.lr=0.1", "out=x"])
+    'ram-demo-lr_0.1-seed1-7dc71f'
+    """
+    [job] = expand(parse(overrides))
+    rest = [override for override in material(job) if key_of(override) not in ("model", "dataset", "seed")]
+    telling = [o for o in rest if not re.match(r"trainer(?!\.max_epochs)|test=", o)]
+    words = [re.sub(r"[^\w.-]+", "_", re.sub(r"^[^=]*\.", "", o), flags=re.ASCII).strip("_") for o in telling]
+    shown = [word for word in words if len(word) <= 24][:4]  # the digest stands for all
+    parts = [settings["names"]["model"], settings["names"]["dataset"], *shown, f"seed{settings['seed']}"]
+    return "-".join(filter(None, [*parts, digest(rest) if rest else ""])).replace("/", "_")
+
+
+def check_owner(settings: Settings, folder: Path) -> None:
+    """Refuse a folder that holds another run, or files that a run would write over."""
+    if not (folder / CONFIG).exists():
+        for name in OUTPUTS:
+            if (folder / name).exists():
+                raise UserError(f"{folder} holds a {name} but no {CONFIG}, so it is not this run's. {WAY_ON}")
+        return
+    try:
+        before, now = flatten(yaml.safe_load((folder / CONFIG).read_bytes())), flatten(settings)
+    except (yaml.YAMLError, AttributeError):
+        raise UserError(f"{folder / CONFIG} is not the settings of a run. {WAY_ON}") from None
+    changed = [
+        key for key in now | before if key.split(".")[0] not in IMMATERIAL and before.get(key, ...) != now.get(key, ...)
+    ]
+    if changed:
+        changed = [key for key in changed if key.startswith("names.")] or changed  # the rest follows from these
+        lines = [
+            f"  {key.removeprefix('names.')}: {before.get(key, 'absent')} there, {now.get(key, 'absent')} now"
+            for key in changed[:10]
+        ]
+        raise UserError("\n".join([f"{folder} holds a run with other settings:", *lines, WAY_ON]))
+
+
+def check_origin(record: dict[str, Any], checksum: str | None, folder: Path) -> None:
+    """Refuse a result or checkpoint that comes from a newer kgframework, or from other data than `checksum`'s."""
+    if record.get("format", RUN_FORMAT) > RUN_FORMAT:
+        raise UserError(f"{folder} was written by a newer kgframework (format {record['format']}). Upgrade to use it.")
+    if checksum is not None and record.get("checksum", checksum) != checksum:
+        raise UserError(f"The dataset's files have changed since the run in {folder} was started. {WAY_ON}")
+
+
+def read_result(folder: Path) -> dict[str, Any] | None:
+    """The result, if the run has finished."""
+    try:
+        return json.loads((folder / RESULT).read_bytes())
+    except FileNotFoundError:
+        return None
+    except ValueError:
+        raise UserError(f"{folder / RESULT} is damaged. Delete it, and the same command writes it again.") from None
+
+
+@contextmanager
+def claim(folder: Path) -> Iterator[IO[str]]:
+    """Open the run's log and lock it. The system frees the lock when its holders end, however they do."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with (folder / LOG).open("a", encoding="utf-8") as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise Busy(f"Another job is running in {folder}. Wait for it, or choose another out.") from None
+        fresh = file.tell() == 0
+        for name in (CONFIG, *OUTPUTS):
+            for partial in folder.glob(f"{name}.*.tmp"):  # left by a run that was killed as it wrote
+                partial.unlink()
+        try:
+            yield file
+        finally:
+            if fresh and not (folder / CONFIG).exists():  # refused before it began, so it leaves nothing behind
+                (folder / LOG).unlink()
+                with suppress(OSError):
+                    folder.rmdir()

@@ -1,0 +1,147 @@
+"""One run: settings -> objects -> fit -> test -> run folder."""
+
+import json
+import logging
+import platform
+import time
+from functools import partial
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import torch
+from lightning.pytorch.utilities import rank_zero_only
+from omegaconf import OmegaConf
+
+from kgframework import __version__
+from kgframework.data.batches import Batches
+from kgframework.data.module import GraphDataModule
+from kgframework.evaluation.entities import rank_entities
+from kgframework.evaluation.protocol import evaluate, protocol
+from kgframework.evaluation.ranks import metrics
+from kgframework.facts import Dataset, Split
+from kgframework.files import RUN_FORMAT, replacing
+from kgframework.inference.saved import save
+from kgframework.models.base import Model
+from kgframework.models.frequency import Frequency
+from kgframework.recipe import Recipe
+from kgframework.runner.checks import build
+from kgframework.runner.config import Settings
+from kgframework.runner.folder import CHECKPOINT, CONFIG, RESULT, check_origin
+from kgframework.runner.limits import check_fits
+from kgframework.training import hardware
+from kgframework.training.callbacks import read_checkpoint
+from kgframework.training.cluster import count_gpus, find_place
+from kgframework.training.fit import fit, make_trainer
+from kgframework.training.losses import choose_loss
+from kgframework.training.module import LinkPredictor, Progress
+from kgframework.training.softmax import sampled_softmax
+from kgframework.training.tracking import tracking
+
+log = logging.getLogger(__name__)
+
+FLOOR_SCORES = 10**9  # queries times entities, up to which the floor is measured
+LONG_WAIT = 30  # seconds
+
+
+def make_model(dataset: Dataset, recipe: Recipe, settings: Settings) -> Model:
+    device = torch.device("cuda" if count_gpus(settings["trainer"]) else "cpu")
+    # The weights and the best ones so far; and unless rows are updated one by one, a gradient and two moments.
+    copies = 2 if choose_loss(recipe.loss, dataset.train.entities, device) is sampled_softmax else 5
+    check_fits(partial(build, settings["model"], dataset.schema), copies, device)
+    torch.manual_seed(settings["seed"])
+    return build(settings["model"], dataset.schema)
+
+
+def measure_floor(data: GraphDataModule, splits: dict[str, Split]) -> dict[str, Any]:
+    """The figures of the `frequency` model, where they cost next to nothing."""
+    if sum(split.facts.slots * split.graph.entities for split in splits.values()) > FLOOR_SCORES:
+        return {}
+    floor = Frequency(data.dataset.schema)
+    return {name: metrics(rank_entities(floor, split, data.known)) for name, split in splits.items()}
+
+
+def make_data(dataset: Dataset, recipe: Recipe, settings: Settings) -> GraphDataModule:
+    shared = {"batch_size": recipe.batch_size, "seed": settings["seed"]}
+    if dataset.inductive:
+        return GraphDataModule(dataset, partial(build, settings["tasks"], **shared))
+    return GraphDataModule(dataset, partial(Batches, examples=recipe.examples, grouped=recipe.grouped, **shared))
+
+
+def seconds_per_query(progress: Progress, recipe: Recipe, valid: Split) -> float:
+    """What ranking has cost during training."""
+    ranked = sum("valid/mrr" in entry for entry in progress.history) * min(recipe.validation_queries, valid.facts.slots)
+    return progress.seconds["validate"] / max(ranked, 1)
+
+
+def run(settings: Settings, folder: Path) -> dict[str, Any]:
+    """Train and test as `settings` say, going on from a checkpoint in `folder`, and return what `result.json` holds."""
+    started = time.perf_counter()
+    hardware.reset_peak_memory()
+    recipe = Recipe(**settings["recipe"])
+    dataset: Dataset = build(settings["dataset"])
+    for note in dataset.notes:
+        log.info(note)
+    model = make_model(dataset, recipe, settings)
+    data = make_data(dataset, recipe, settings)
+
+    checkpoint = folder / CHECKPOINT
+    if checkpoint.exists():
+        saved = read_checkpoint(checkpoint)
+        check_origin(saved, dataset.checksum, folder)
+        log.info(f"Going on after epoch {len(saved['progress']['history'])}.")
+        del saved
+    # Lightning's own guess would take each of Slurm's tasks for a rank, even where they run separate jobs.
+    rank = rank_zero_only.rank = find_place(settings["trainer"]).rank  # type: ignore[attr-defined]
+    if rank == 0:
+        checkpoint.parent.mkdir(parents=True, exist_ok=True)
+        with replacing(folder / CONFIG) as file:
+            file.write(OmegaConf.to_yaml(settings))
+    with tracking(settings, folder) as tracker:
+        stamp = {"format": RUN_FORMAT, "checksum": dataset.checksum}
+        trainer = make_trainer(settings["trainer"], checkpoint, tracker.logger, stamp)
+        progress = fit(LinkPredictor(model, recipe, data, settings["seed"]), trainer, checkpoint)
+
+        seconds = progress.seconds | {"test": 0.0}
+        measured: dict[str, Any] = {}
+        splits = {"valid": data.valid, "test": data.test} if settings["test"] else {"valid": data.valid}
+        for name, split in splits.items():
+            before = time.perf_counter()
+            if (wait := split.facts.slots * seconds_per_query(progress, recipe, data.valid)) > LONG_WAIT:
+                log.info(f"Ranking {split.facts.slots:,} {name} queries will take about {wait:,.0f} s.")
+            evaluation = evaluate(model, dataset, split, data.known, name, settings["rank_relations"])
+            seconds["test" if name == "test" else "validate"] += time.perf_counter() - before
+            measured |= evaluation.metrics
+
+        device = trainer.strategy.root_device
+        result = {
+            "format": RUN_FORMAT,
+            **settings["names"],
+            "seed": settings["seed"],
+            "protocol": protocol(dataset),
+            "checksum": dataset.checksum,
+            "notes": list(dataset.notes),
+            "versions": {
+                "kgframework": __version__,
+                "python": platform.python_version(),
+                **{name: version(name) for name in ("torch", "lightning")},
+            },
+            "hardware": hardware.describe(device),
+            "processes": trainer.world_size,
+            "parameters": sum(p.numel() for p in model.parameters()),
+            "epochs": len(progress.history),
+            "best_epoch": progress.best_epoch,
+            "seconds": seconds | {"total": max(time.perf_counter() - started, sum(seconds.values()))},
+            "peak_memory_mb": hardware.peak_memory_mb(device),
+            **measured,
+            "floor": measure_floor(data, splits),
+            "history": progress.history,
+        }
+        if rank == 0:
+            save(folder / "model.pt", model, dataset, settings)
+            if settings["test"]:
+                evaluation.write_ranks(folder / "ranks.csv")
+            with replacing(folder / RESULT) as file:  # last, since it marks the run as finished
+                json.dump(result, file, indent=1, ensure_ascii=False)
+            tracker.report(result)
+    return result
