@@ -86,7 +86,7 @@ def test_on_random_facts_the_rehearsals_find_nothing():
     graph = toy_dataset(entities=200, sizes=(600, 1, 1))
     model = Witness(graph.schema, embeddings=1, folds=3, dim=8, layers=1, shortlist=10, rehearsals=1).eval()
     with torch.no_grad():
-        places = torch.cat([place for _, place in model.rehearse(graph.train)])
+        places = torch.cat([place for _, place in model.holdout_examples(graph.train)])
     assert len(places) > 500 and (places < 10).float().mean() < 0.1  # chance is 0.05, and a leak would give about 1
 
 
@@ -128,11 +128,11 @@ def test_taking_an_explanations_facts_away_lowers_the_score(trained, inductive):
 
 
 def test_facts_that_are_missed_only_together_are_listed_together(trained, monkeypatch):
-    def any_lead(_, inquiry, answer):  # stands for a judge to whom one lead is as good as many
-        rows = inquiry.leads.row[inquiry.leads.candidate == answer]
-        return rows.bincount(minlength=len(inquiry.shortlist)).sign().double()
+    def any_path(_, listed, answer):  # stands for a judge to whom one path is as good as many
+        rows = listed.paths.row[listed.paths.candidate == answer]
+        return rows.bincount(minlength=len(listed.entity)).sign().double()
 
-    monkeypatch.setattr(Witness, "_odds", any_lead)
+    monkeypatch.setattr(Witness, "_odds", any_path)
     ways = [("works", "Ada", "A"), ("seat", "A", "London"), ("works", "Ada", "B"), ("seat", "B", "London")]
     (answer,) = trained()[1].predict("lives", "Ada", "?", candidates=["London"], explain=True, support=ways)
     assert [reason["share"] for reason in answer["evidence"]] == pytest.approx([0.25] * 4)

@@ -8,10 +8,10 @@ import torch
 from toys import to_facts, to_rows, toy_dataset
 
 from kgframework.facts import Graph
-from kgframework.models.witness import leads as kinds
+from kgframework.models.witness import paths as kinds
 from kgframework.models.witness.evidence import Evidence
-from kgframework.models.witness.leads import NONE, Asked, Leads, direct, nearby, repeats, walks
-from kgframework.models.witness.record import Record, role_fit
+from kgframework.models.witness.paths import NONE, Anchors, Paths, direct, nearby, repeats, walks
+from kgframework.models.witness.rule_stats import RuleStats, role_fit
 from kgframework.models.witness.squares import squares
 
 UNCAPPED = 4096
@@ -24,7 +24,7 @@ def left_out(seed):
     assert graph.index.links.count.max() <= kinds.NEARBY
     queries, slots = facts.queries(torch.arange(facts.slots))
     places = list(zip(facts.fact[slots].tolist(), facts.position[slots].tolist(), strict=True))
-    return graph, Asked.of(queries, graph, without=facts.fact[slots]), places
+    return graph, Anchors.of(queries, graph, without=facts.fact[slots]), places
 
 
 def naive_direct(rows, own, place):
@@ -38,13 +38,13 @@ def naive_direct(rows, own, place):
                 yield entity, fact, (pairs[place][0], met, role)
 
 
-def listed(leads, *columns):
-    trails = [tuple(fact for fact in trail[::-1] if fact != NONE) for trail in leads.facts.tolist()]
-    return list(zip(leads.row.tolist(), leads.candidate.tolist(), trails, *columns, strict=True))
+def listed(paths, *columns):
+    trails = [tuple(fact for fact in trail[::-1] if fact != NONE) for trail in paths.facts.tolist()]
+    return list(zip(paths.row.tolist(), paths.candidate.tolist(), trails, *columns, strict=True))
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_direct_leads_and_their_track_records_match_loops(seed):
+def test_direct_paths_and_their_rule_stats_match_loops(seed):
     graph, asked, places = left_out(seed)
     rows, expected, right, tried = to_rows(graph.facts), [], Counter(), Counter()
     for row, (own, place) in enumerate(places):
@@ -54,12 +54,12 @@ def test_direct_leads_and_their_track_records_match_loops(seed):
             made = [*pairs[:place], (pairs[place][0], candidate), *pairs[place + 1 :]]
             right[pattern] += made == pairs
             tried[pattern] += made == pairs or (relation, made) not in rows
-    expected = sorted((*lead, (right[pattern] + 0.05) / (tried[pattern] + 3)) for *lead, pattern in expected)
+    expected = sorted((*path, (right[pattern] + 0.05) / (tried[pattern] + 3)) for *path, pattern in expected)
 
-    leads = direct(graph.index, asked, nearby(graph.index, asked))
-    found = sorted(listed(leads, Record(graph, fanout=4, trials=100).rates(asked, leads)[:, 0].tolist()))
-    assert sum(right.values()) and [lead[:3] for lead in found] == [lead[:3] for lead in expected]
-    assert [lead[3] for lead in found] == pytest.approx([lead[3] for lead in expected])
+    paths = direct(graph.index, asked, nearby(graph.index, asked))
+    found = sorted(listed(paths, RuleStats(graph, fanout=4, trials=100).rates(asked, paths)[:, 0].tolist()))
+    assert sum(right.values()) and [path[:3] for path in found] == [path[:3] for path in expected]
+    assert [path[3] for path in found] == pytest.approx([path[3] for path in expected])
 
 
 @pytest.mark.parametrize("seed", range(2))
@@ -83,9 +83,9 @@ def test_walks_match_loops(seed):
                             expected.append((row, end, (f, g, h), kinds.LIKE_ASKER))
                         if h not in (own, g) and first == answering and third == second[::-1] and end != middle:
                             expected.append((row, end, (f, g, h), kinds.LIKE_ANSWER))
-    leads = walks(graph.index, asked, UNCAPPED)
-    assert len({lead[3] for lead in expected}) == 3
-    assert sorted(listed(leads, leads.kind.tolist())) == sorted(expected)
+    paths = walks(graph.index, asked, UNCAPPED)
+    assert len({path[3] for path in expected}) == 3
+    assert sorted(listed(paths, paths.kind.tolist())) == sorted(expected)
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -94,7 +94,7 @@ def test_squares_match_loops(seed):
     graph, held = dataset.train, dataset.valid.facts
     queries, slots = held.queries(torch.arange(held.slots))
     without = torch.randint(len(graph.facts), slots.shape, generator=torch.Generator().manual_seed(seed))
-    asked, shortlist = Asked.of(queries, graph, without), torch.arange(5).expand(len(slots), -1)
+    asked, shortlist = Anchors.of(queries, graph, without), torch.arange(5).expand(len(slots), -1)
     found = squares(graph.index, asked, shortlist, UNCAPPED)
 
     number = {(relation, *(e for _, e in pairs)): n for n, (relation, pairs) in enumerate(to_rows(graph.facts))}
@@ -119,22 +119,22 @@ def test_squares_match_loops(seed):
     assert found.measures[..., 4].expm1().sum() == pytest.approx(len(expected))
 
 
-def test_a_query_gets_no_lead_from_its_own_fact():
+def test_a_query_gets_no_path_from_its_own_fact():
     graph, asked, _ = left_out(0)
-    leads = Leads.cat(
+    paths = Paths.cat(
         [repeats(asked), direct(graph.index, asked, nearby(graph.index, asked)), walks(graph.index, asked, 16)]
     )
-    assert len(leads.row) and not (leads.facts == asked.without[leads.row, None]).any()
+    assert len(paths.row) and not (paths.facts == asked.without[paths.row, None]).any()
 
 
-def test_a_hub_gives_no_more_leads_as_it_grows():
-    def leads_of_hub(spokes):
+def test_a_hub_gives_no_more_paths_as_it_grows():
+    def paths_of_hub(spokes):
         rows = [(0, [(0, 0), (1, e)]) for e in range(2, spokes)] + [(1, [(2, e), (3, 1)]) for e in range(2, spokes)]
         graph = Graph(to_facts(rows), spokes, 2, 4)
-        asked = Asked.of([graph.facts.query(torch.tensor([1]), 2)], graph)
+        asked = Anchors.of([graph.facts.query(torch.tensor([1]), 2)], graph)
         return len(direct(graph.index, asked, nearby(graph.index, asked)).row) + len(walks(graph.index, asked, 16).row)
 
-    assert 0 < leads_of_hub(5000) < 1.2 * leads_of_hub(200)
+    assert 0 < paths_of_hub(5000) < 1.2 * paths_of_hub(200)
 
 
 def test_role_fit_favours_those_who_lack_a_role_that_their_like_have_once():
@@ -156,8 +156,8 @@ def test_the_evidence_names_no_id():
 
         graph, asked = Graph(renamed(dataset.train.facts), 16, 3, 7), renamed(dataset.valid.facts)
         queries, _ = asked.queries(torch.arange(asked.slots))
-        inquiry = Evidence(graph, 16, UNCAPPED, 100, UNCAPPED).inquire(Asked.of(queries, graph), None)
-        by_entity = inquiry.shortlist.argsort(1)[:, entity]
-        return inquiry.cases.features[torch.arange(len(by_entity))[:, None], by_entity]
+        listed = Evidence(graph, 16, UNCAPPED, 100, UNCAPPED).gather(Anchors.of(queries, graph), None)
+        by_entity = listed.entity.argsort(1)[:, entity]
+        return listed.inputs.features[torch.arange(len(by_entity))[:, None], by_entity]
 
     torch.testing.assert_close(features(entity, role), features(torch.arange(16), torch.arange(7)), atol=1e-3, rtol=0)

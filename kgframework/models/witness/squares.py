@@ -13,21 +13,19 @@ from torch import Tensor
 
 from kgframework.index import Index
 from kgframework.keys import filled_keys, opened_keys
-from kgframework.models.witness.leads import Asked
+from kgframework.models.witness.paths import Anchors
 from kgframework.tensors import NONE, find, sample
-
-MEASURES = 14
 
 
 @dataclass(frozen=True, eq=False)
 class Squares:
-    measures: Tensor  # [B, K, MEASURES]
+    measures: Tensor  # [B, K, SQUARE_FEATURES]
     candidate: Tensor  # [Q] of each closed square
     facts: Tensor  # [Q, 3]
     share: Tensor  # [Q] among the squares that were tried for its candidate
 
 
-def squares(index: Index, asked: Asked, shortlist: Tensor, cap: int) -> Squares:
+def squares(index: Index, asked: Anchors, shortlist: Tensor, cap: int) -> Squares:
     """Try each of a candidate's siblings with each known answer of the query, at most `cap` of either for a slot."""
     known, fact_of = index.known, index.facts.fact
     (rows, length), width = shortlist.shape, asked.anchor.shape[1]

@@ -1,6 +1,6 @@
-"""Leads: the ways in which known facts point from a query to a candidate.
+"""The paths along known facts from a query to a candidate.
 
-A lead's pattern is a hash of the roles along its way. It names no entity, so it means the same all over a graph.
+A path's pattern is a hash of the roles along its way. It names no entity, so it means the same all over a graph.
 """
 
 from __future__ import annotations
@@ -17,14 +17,14 @@ from kgframework.index import Index
 from kgframework.keys import query_keys
 from kgframework.tensors import NONE, Range, sample, scramble, spans
 
-# The kinds of lead. With a visible entity e and a candidate c:
+# The kinds of path. With a visible entity e and a candidate c:
 #   REPEAT      c is e itself
 #   PARALLEL    one fact holds e and c in the query's own roles; in PARALLELS, it shares several entities with it
 #   CROSS       one fact holds e and c in other roles; CROSSES likewise
 #   CHAIN       one fact joins e to some m, and another m to c
 #   LIKE_ASKER  an entity that shares a neighbour with e has c as its answer
 #   LIKE_ANSWER c shares a neighbour with an answer that e has
-REPEAT, PARALLEL, PARALLELS, CROSS, CROSSES, CHAIN, LIKE_ASKER, LIKE_ANSWER = range(KINDS := 8)
+REPEAT, PARALLEL, PARALLELS, CROSS, CROSSES, CHAIN, LIKE_ASKER, LIKE_ANSWER = range(8)
 
 ANCHORS, WALKERS = 6, 3  # the rarest visible entities are matched against facts, and the very rarest start walks
 NEARBY = 32
@@ -42,7 +42,7 @@ class Columns:
 
 
 @dataclass(frozen=True, eq=False)
-class Asked(Columns):
+class Anchors(Columns):
     """Queries of any arities, reduced to their anchors: the visible entities, rarest first."""
 
     role: Tensor  # [B]
@@ -50,13 +50,13 @@ class Asked(Columns):
     visible: Tensor  # [B] the number of visible entities
     anchor: Tensor  # [B, A], padded with NONE
     anchor_role: Tensor  # [B, A]
-    without: Tensor  # [B] a fact that gives no lead, such as the one that the query was cut from, or NONE
+    without: Tensor  # [B] a fact that gives no path, such as the one that the query was cut from, or NONE
 
     @classmethod
-    def of(cls, queries: list[Query], graph: Graph, without: Tensor | None = None) -> Asked:
+    def of(cls, queries: list[Query], graph: Graph, without: Tensor | None = None) -> Anchors:
         width = min(max(query.arity for query in queries) - 1, ANCHORS)
 
-        def block(query: Query) -> Asked:
+        def block(query: Query) -> Anchors:
             entity, role = query.entity.gather(1, query.visible_slots), query.role.gather(1, query.visible_slots)
             order = graph.index.degree[entity].argsort(dim=1, stable=True)[:, :width]
             anchors = (pad(ids.gather(1, order), (0, width - order.shape[1]), value=NONE) for ids in (entity, role))
@@ -73,7 +73,7 @@ class Asked(Columns):
 
 
 @dataclass(frozen=True, eq=False)
-class Leads(Columns):
+class Paths(Columns):
     row: Tensor  # [L]
     candidate: Tensor  # [L]
     kind: Tensor  # [L]
@@ -86,13 +86,13 @@ def _extended(pattern: Tensor, part: Tensor | int) -> Tensor:
     return (pattern + part + 1) * 0x2545F4914F6CDD1D
 
 
-def repeats(asked: Asked) -> Leads:
+def repeats(asked: Anchors) -> Paths:
     row, entity, role = asked.starts(ANCHORS)
     facts = row.new_full((len(row), 3), NONE)
-    return Leads(row, entity, torch.full_like(row, REPEAT), scramble(role), torch.ones_like(row).float(), facts)
+    return Paths(row, entity, torch.full_like(row, REPEAT), scramble(role), torch.ones_like(row).float(), facts)
 
 
-def nearby(index: Index, asked: Asked) -> Tensor:
+def nearby(index: Index, asked: Anchors) -> Tensor:
     """Facts that hold an anchor or two, at most NEARBY for each, as row · F + fact."""
     links = index.links
     row, entity, _ = asked.starts(ANCHORS)
@@ -110,7 +110,7 @@ def joining(index: Index, between: Range, cap: int) -> Tensor:
     return owner // max(first[0].numel(), 1) * len(index.facts) + index.links.pair_fact[link]
 
 
-def direct(index: Index, asked: Asked, found: Tensor) -> Leads:
+def direct(index: Index, asked: Anchors, found: Tensor) -> Paths:
     """Each fact `found` proposes its other entities. The pattern says which of its roles meet which of the query's."""
     facts, counts = index.facts, index.role_counts
     found = found.unique()
@@ -132,14 +132,14 @@ def direct(index: Index, asked: Asked, found: Tensor) -> Leads:
     parallel = (role == asked.role[row]) & (aligned > 0)
     kind = torch.where(parallel, PARALLEL + (aligned > 1), CROSS + (shared[owner] > 1))
     trail = pad(fact[owner, None], (0, 2), value=NONE)
-    return Leads(row, facts.entity[slot], kind, _extended(pattern[owner], role), weight[owner], trail)
+    return Paths(row, facts.entity[slot], kind, _extended(pattern[owner], role), weight[owner], trail)
 
 
-def walks(index: Index, asked: Asked, cap: int) -> Leads:
-    """The leads that cross two or three facts. A step follows at most `cap` links, and with 0 there are none."""
+def walks(index: Index, asked: Anchors, cap: int) -> Paths:
+    """The paths that cross two or three facts. A step follows at most `cap` links, and with 0 there are none."""
     links = index.links
 
-    def step(walk: Leads, ways: Range, cap: int) -> tuple[Leads, Tensor, Tensor]:
+    def step(walk: Paths, ways: Range, cap: int) -> tuple[Paths, Tensor, Tensor]:
         """The longer walks, each one's last link, and the walk that it came from."""
         owner, link = sample(*ways, cap)
         fact = links.fact[link]
@@ -148,18 +148,18 @@ def walks(index: Index, asked: Asked, cap: int) -> Leads:
         weight = (walk.weight * (ways[1] / max(cap, 1)).clamp_min(1))[owner] * links.share[link]
         pattern = _extended(walk.pattern[owner], links.type[link])
         facts = torch.cat([fact[:, None], walk.facts[:, :2].index_select(0, owner)], dim=1)
-        return Leads(walk.row[owner], links.target[link], walk.kind[owner], pattern, weight, facts), link, owner
+        return Paths(walk.row[owner], links.target[link], walk.kind[owner], pattern, weight, facts), link, owner
 
-    def anywhere(walk: Leads, cap: int) -> tuple[Leads, Tensor, Tensor]:
+    def anywhere(walk: Paths, cap: int) -> tuple[Paths, Tensor, Tensor]:
         return step(walk, links.around(walk.candidate), cap)
 
-    def back(walk: Leads, link: Tensor, cap: int) -> tuple[Leads, Tensor]:
+    def back(walk: Paths, link: Tensor, cap: int) -> tuple[Paths, Tensor]:
         """To the other entities that have such a link to the same neighbour."""
         alike, _, owner = step(walk, links.back(link), cap)
         other = (alike.candidate != links.source[link][owner]).nonzero().squeeze(1)
         return alike[other], owner[other]
 
-    def marked(walk: Leads, kind: int) -> Leads:
+    def marked(walk: Paths, kind: int) -> Paths:
         return replace(walk, kind=torch.full_like(walk.kind, kind), pattern=_extended(walk.pattern, kind))
 
     _, _, role = asked.starts(WALKERS)
@@ -172,4 +172,4 @@ def walks(index: Index, asked: Asked, cap: int) -> Leads:
     like_asker, *_ = step(alike, links.of_type(alike.candidate, answering[origin[owner]]), cap // 4)
     answers, *_ = step(start, links.of_type(start.candidate, answering), cap // 2)
     like_answer, _ = back(*anywhere(answers, cap // 2)[:2], cap // 2)
-    return Leads.cat([marked(chain, CHAIN), marked(like_asker, LIKE_ASKER), marked(like_answer, LIKE_ANSWER)])
+    return Paths.cat([marked(chain, CHAIN), marked(like_asker, LIKE_ASKER), marked(like_answer, LIKE_ANSWER)])

@@ -1,4 +1,4 @@
-"""Track records, counted on the graph at hand by leaving one fact out at a time. Nothing here is learned."""
+"""The confidence of each pattern of paths, counted on the graph at hand by leaving one fact out at a time."""
 
 import torch
 from torch import Tensor
@@ -6,15 +6,15 @@ from torch import Tensor
 from kgframework.facts import Graph
 from kgframework.index import BUILDING, Index
 from kgframework.keys import filled_keys
-from kgframework.models.witness.leads import Asked, Leads, direct, nearby, repeats, walks
+from kgframework.models.witness.paths import Anchors, Paths, direct, nearby, repeats, walks
 from kgframework.tensors import NONE, find, spans
 
 QUERIES_ON_CPU, QUERIES_ON_GPU = 1024, 16384  # counted at once
 HASH_BITS = 40
 
 
-class Record:
-    """How often the leads of each pattern were right. A role is counted when it is first asked, on `trials` facts."""
+class RuleStats:
+    """How often the paths of each pattern were right. A role is counted when it is first asked, on `trials` facts."""
 
     def __init__(self, graph: Graph, fanout: int, trials: int) -> None:
         self.graph, self.fanout, self.trials, index = graph, fanout, trials, graph.index
@@ -23,16 +23,16 @@ class Record:
         # By role: ascending keys [P], and their rates [P, 3].
         self.counted: dict[int, tuple[Tensor, Tensor]] = index.part(("rule stats", fanout, trials), dict)
 
-    def rates(self, asked: Asked, leads: Leads) -> Tensor:
-        """[L, 3] Of each lead's pattern: the share of its leads that were right, the same by weight, and the share of
+    def rates(self, asked: Anchors, paths: Paths) -> Tensor:
+        """[L, 3] Of each path's pattern: the share of its paths that were right, the same by weight, and the share of
         queries in which any was."""
         roles = asked.role.unique().tolist()
         with BUILDING:
             self._count([role for role in roles if role not in self.counted])
-        untried = _rates(leads.weight.new_zeros(1, 5))
-        last = leads.row.new_full((1,), torch.iinfo(torch.int64).max), untried
+        untried = _rates(paths.weight.new_zeros(1, 5))
+        last = paths.row.new_full((1,), torch.iinfo(torch.int64).max), untried
         keys, rates = map(torch.cat, zip(*(self.counted[role] for role in roles), last, strict=True))
-        key = _keys(asked, leads)
+        key = _keys(asked, paths)
         place = torch.searchsorted(keys, key)
         return rates.index_select(0, place.where(keys[place] == key, len(keys) - 1))
 
@@ -56,23 +56,23 @@ class Record:
         if not len(slots):
             return slots, slots.new_zeros(0, 5).float()
         queries, slots = facts.queries(slots)
-        asked = Asked.of(queries, self.graph, without=facts.fact[slots])
+        asked = Anchors.of(queries, self.graph, without=facts.fact[slots])
         near = direct(index, asked, nearby(index, asked))
-        leads = Leads.cat([repeats(asked), near, walks(index, asked, self.fanout)])
-        right = leads.candidate == facts.entity[slots][leads.row]
-        # A query's other known answers never compete, so a lead to one is neither right nor wrong.
-        made = filled_keys(asked.key[leads.row], asked.role[leads.row], leads.candidate)
+        paths = Paths.cat([repeats(asked), near, walks(index, asked, self.fanout)])
+        right = paths.candidate == facts.entity[slots][paths.row]
+        # A query's other known answers never compete, so a path to one is neither right nor wrong.
+        made = filled_keys(asked.key[paths.row], asked.role[paths.row], paths.candidate)
         counts = right | (index.fact_with(made) == NONE)
 
-        keys, pattern = _keys(asked, leads).unique(return_inverse=True)
-        answered = (pattern[right] * len(slots) + leads.row[right]).unique() // len(slots)
-        columns = right, counts, right * leads.weight, counts * leads.weight
-        sums = [leads.weight.new_zeros(len(keys)).index_add_(0, pattern, column.float()) for column in columns]
+        keys, pattern = _keys(asked, paths).unique(return_inverse=True)
+        answered = (pattern[right] * len(slots) + paths.row[right]).unique() // len(slots)
+        columns = right, counts, right * paths.weight, counts * paths.weight
+        sums = [paths.weight.new_zeros(len(keys)).index_add_(0, pattern, column.float()) for column in columns]
         return keys, torch.stack([*sums, torch.bincount(answered, minlength=len(keys)).float()], dim=1)
 
 
-def _keys(asked: Asked, leads: Leads) -> Tensor:
-    return (asked.role << HASH_BITS)[leads.row] + (leads.pattern >> 64 - HASH_BITS) + 2 ** (HASH_BITS - 1)
+def _keys(asked: Anchors, paths: Paths) -> Tensor:
+    return (asked.role << HASH_BITS)[paths.row] + (paths.pattern >> 64 - HASH_BITS) + 2 ** (HASH_BITS - 1)
 
 
 def _rates(counts: Tensor) -> Tensor:
