@@ -8,24 +8,21 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+import manual
+import recorded
+
 from kgframework.errors import UserError
 from kgframework.files import replacing
-from kgframework.reporting import manual, recorded
-from kgframework.reporting.runs import Run, choices, read_result, read_run, result_files
+from kgframework.reporting.sections import choices
 from kgframework.runner.config import compose
+from kgframework.runs import FinishedRun, read_run, run_folders
 
 ROOT = Path(__file__).parents[1]
 # Where a run's files lay and what it ran on make no variant: the checksum and the hardware are recorded.
 PLACE = ("dataset.path", "trainer.accelerator", "trainer.devices", "trainer.num_nodes", "trainer.strategy")
 
 
-def load(path: Path) -> Run:
-    """A run folder's result, or a result on its own with the list of its "overrides" added."""
-    result = read_result(path)
-    return Run(path.parent, result, compose(result["overrides"])) if "overrides" in result else read_run(path)
-
-
-def variant(run: Run) -> str:
+def variant(run: FinishedRun) -> str:
     """The overrides that give this run's settings with today's defaults."""
     defaults = choices(compose([f"{group}={run.result[group]}" for group in ("model", "dataset", "recipe")]))
     changed = {key: value for key, value in choices(run.settings).items() if defaults.get(key) != value}
@@ -61,9 +58,9 @@ def record(paths: Sequence[Path], root: Path = ROOT) -> bool:
     """Whether every run could be recorded."""
     results, complete = root / "experiments" / "results", True
     with locked(results):
-        for path in result_files(paths):
+        for path in run_folders(paths):
             try:
-                run = load(path)
+                run = read_run(path)
                 row = recorded.to_row(run, variant(run))
                 recorded.add(results, row)
             except UserError as error:
@@ -81,7 +78,7 @@ def record(paths: Sequence[Path], root: Path = ROOT) -> bool:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("paths", nargs="*", type=Path, help="run or sweep folders, or result files")
+    parser.add_argument("paths", nargs="*", type=Path, help="run or sweep folders")
     try:
         sys.exit(0 if record(parser.parse_args().paths) else 1)
     except (UserError, OSError) as error:

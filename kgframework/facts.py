@@ -209,6 +209,7 @@ class Dataset:
     test: Split
     checksum: str = ""
     notes: tuple[str, ...] = ()  # what a reader of the results should know about this data
+    benchmark: str | None = None  # set if these are exactly the facts of that benchmark
 
     @property
     def inductive(self) -> bool:

@@ -7,8 +7,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
-RUN_FORMAT = 1  # the version of a run folder as a whole, recorded in result.json and in the checkpoint
-
 
 @contextmanager
 def replacing(path: Path, binary: bool = False) -> Iterator[IO[Any]]:

@@ -35,6 +35,7 @@ def made_up_run(folder, ranks=(1, 2, 4, 1), settings=None, tested=True, **change
         **({"test": part} if tested else {}),
         "history": [{"epoch": 2, "seconds": 9.0, "valid/mrr": part["mrr"]}],
     } | changes
+    result.setdefault("benchmark", result["dataset"])
     folder.mkdir(parents=True)
     (folder / "result.json").write_text(json.dumps(result))
     config = {"dataset": {"name": result["dataset"]}, "test": tested, **(settings or {}), "seed": result["seed"]}

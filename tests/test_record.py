@@ -1,22 +1,20 @@
 """Recorded results, and the manual's tables that are made from them."""
 
-import json
-import runpy
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import manual
 import pytest
+import recorded
 from made_up import made_up_run
+from record import locked, record, stale_pages
+from recorded import Key
 
 from kgframework.errors import UserError
-from kgframework.reporting import manual, recorded
-from kgframework.reporting.recorded import Key
-from kgframework.reporting.runs import read_run
 from kgframework.runner.config import compose
+from kgframework.runs import read_run
 
 ROOT = Path(__file__).parents[1]
-script = runpy.run_path(str(ROOT / "experiments" / "record.py"))
-record, stale_pages = script["record"], script["stale_pages"]
 
 
 def rows_in(root):
@@ -53,17 +51,9 @@ def test_a_run_is_recorded_under_its_variant_and_replaces_its_earlier_row(tmp_pa
     assert not stale_pages(tmp_path)
 
 
-def test_a_bare_result_is_recorded_with_its_overrides(tmp_path):
-    result = json.loads((made_up_run(tmp_path / "run") / "result.json").read_text())
-    overrides = ["model=hysae_e", "dataset=fb_auto", "seed=0", "model.positions=false"]
-    (tmp_path / "tag.json").write_text(json.dumps(result | {"overrides": overrides}))
-    assert record([tmp_path / "tag.json"], tmp_path)
-    assert list(rows_in(tmp_path)) == [Key("fb_auto", "hysae_e", "fast", "model.positions=false")]
-
-
 @pytest.mark.parametrize(
     "changes",
-    [{"tested": False}, {"checksum": "def"}, {"notes": ["The files differ from the pinned fb_auto."]}, {"model": "x"}],
+    [{"tested": False}, {"checksum": "def"}, {"benchmark": None}, {"model": "x"}],
 )
 def test_a_run_that_does_not_belong_is_left_out_and_the_others_are_kept(tmp_path, changes, capsys):
     made_up_run(tmp_path / "runs" / "a")
@@ -74,10 +64,10 @@ def test_a_run_that_does_not_belong_is_left_out_and_the_others_are_kept(tmp_path
 
 
 def test_several_writers_lose_no_row(tmp_path):
-    template = recorded.to_row(read_run(made_up_run(tmp_path / "run") / "result.json"), "")
+    template = recorded.to_row(read_run(made_up_run(tmp_path / "run")), "")
 
     def add(seed):
-        with script["locked"](tmp_path):
+        with locked(tmp_path):
             recorded.add(tmp_path, template | {"seed": str(seed)})
 
     with ThreadPoolExecutor(6) as pool:

@@ -20,11 +20,11 @@ import kgframework
 from kgframework.cli import main
 from kgframework.reporting import comparisons, significance
 from kgframework.reporting.embeddings import projected
-from kgframework.reporting.runs import read_run, result_files
 from kgframework.reporting.sections import sections
 from kgframework.reporting.tables import Table
 from kgframework.runner.config import compose
 from kgframework.runner.run import run
+from kgframework.runs import read_run, run_folders
 
 NAMES = ["=1+1", "<script>x</script>", "_a_ *b* `c`", "50% & #1", "$x^{2$", "a|b\\", "[x](y)", "~~z~~ &amp;", "日本"]
 
@@ -58,7 +58,7 @@ def rows_of(folder, table):
 
 
 def sections_of(folder):
-    return sections([read_run(path) for path in result_files([folder])])
+    return sections([read_run(path) for path in run_folders([folder])])
 
 
 def test_a_sweep_gives_one_self_contained_page_and_its_tables(tmp_path):
@@ -143,13 +143,30 @@ def test_an_ablation_is_labelled_by_its_one_change(tmp_path):
         ({"dataset": "wd_ext", "model": "metanir"}, False),
         ({"protocol": "raw"}, False),
         ({"tested": False}, False),
-        ({"settings": {"dataset": {"name": "fb_auto", "format": "statements"}}}, False),
-        ({"settings": {"dataset": {"name": "umls"}}}, False),
+        ({"benchmark": None}, False),
+        ({"benchmark": "umls"}, False),
+        ({"dataset": "my_alias", "benchmark": "fb_auto", "notes": ["The files differ, says a note."]}, True),
     ],
 )
 def test_a_published_figure_is_shown_only_on_its_own_files_and_protocol(tmp_path, changes, shown):
     made_up_run(tmp_path / "run", **changes)
     assert ("Published MRR" in comparisons.quality(sections_of(tmp_path)[0]).header) == shown
+
+
+@pytest.mark.parametrize(
+    ("dataset", "notes", "benchmark"),
+    [
+        ({"name": "fb_auto", "format": None}, [], "fb_auto"),
+        ({"name": "fb_auto", "format": "statements"}, [], None),
+        ({"name": "fb_auto"}, ["The files differ from the pinned fb_auto (test.txt)."], None),
+        ({"name": "wd_ext"}, ["The files differ from those of the rebuilt wd_ext."], None),
+        ({"path": "facts.csv"}, [], None),
+    ],
+)
+def test_a_released_result_gets_its_benchmark_when_it_is_read(tmp_path, dataset, notes, benchmark):
+    path = made_up_run(tmp_path / "run", settings={"dataset": dataset}, notes=notes) / "result.json"
+    path.write_text(json.dumps({k: value for k, value in json.loads(path.read_text()).items() if k != "benchmark"}))
+    assert read_run(path.parent).benchmark == benchmark
 
 
 def test_a_benchmarks_name_on_other_files_gets_no_published_figure(tmp_path):
@@ -212,7 +229,7 @@ def test_what_is_left_out_is_said(tmp_path, capsys):
     (tmp_path / "d" / "result.json").unlink()
     (tmp_path / "d" / "checkpoints").mkdir()
     text, said = " ".join(report(tmp_path).texts), capsys.readouterr().err
-    for gap in "ranks.csv does not agree", "result.json is not the result", "d has not finished":
+    for gap in "ranks.csv does not agree", "result.json is damaged", "d has not finished":
         assert gap in text and gap in said
     assert [row["Model"] for row in rows_of(tmp_path, "overview")] == ["a", "b"]
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from kgframework.cli.trained import add_model_options, check_free, open_model
-from kgframework.evaluation.summary import METRICS, measured
+from kgframework.runs import METRICS, measured
 from kgframework.terminal import printable
 
 

@@ -19,11 +19,11 @@ from kgframework.cli import plain_errors
 from kgframework.errors import UserError
 from kgframework.runner import sweep
 from kgframework.runner.config import CONF, GROUPS, compose, describe_layers, search_path, to_settings
-from kgframework.runner.folder import read_result
 from kgframework.runner.launch import checked, choose_folder, launch
 from kgframework.runner.logs import logging_to_terminal
 from kgframework.runner.overrides import key_of, parse, quote_path, to_override
 from kgframework.runner.summary import show, show_run, show_sweep
+from kgframework.runs import read_result
 from kgframework.training.cluster import find_place
 
 EXAMPLES = """\

@@ -37,9 +37,10 @@ def benchmark(name: str, path: str | Path | None = None, format: str | None = No
     found = {file.name for file in find_parts(source).values()} if source.is_dir() else set()
     changed = sorted({*differing(name, source), *found.difference(pinned(name))})
     own_format = BENCHMARKS[name].format
-    dataset = read_path(source, format or own_format, trusted=not changed and format in (None, own_format))
+    as_published = not changed and format in (None, own_format)
+    dataset = read_path(source, format or own_format, trusted=as_published)
     if not changed:
-        return dataset
+        return replace(dataset, benchmark=name if as_published else None)
     note = f"The files differ from the pinned {name} ({', '.join(changed)}), so published figures may not compare."
     return replace(dataset, notes=(note, *dataset.notes))
 

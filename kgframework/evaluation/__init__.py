@@ -1,1 +1,1 @@
-"""Filtered ranks, and the figures made from them."""
+"""Filtered ranks, and the metrics made from them."""

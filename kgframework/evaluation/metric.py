@@ -37,7 +37,7 @@ class RankMetric(Metric):
         self.visits.index_add_(0, query, torch.ones_like(query))
 
     def compute(self) -> dict[str, Any]:
-        """The figures, and under `ranks` every query's rank."""
+        """The metrics, and under `ranks` every query's rank."""
         if not (self.visits == 1).all():
             raise RuntimeError("Every query must be ranked exactly once.")
         return {**metrics(self.ranks), "ranks": self.ranks}

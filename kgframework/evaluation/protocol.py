@@ -22,14 +22,14 @@ NOVELTY = ("seen", "u_ent", "u_rel", "u_both")
 
 
 def protocol(dataset: Dataset) -> str:
-    """The name of the main figures' protocol. Figures compare only if this and the data's checksum agree."""
+    """The name of the main metrics' protocol. Results compare only if this and the data's checksum agree."""
     candidates = "all entities of the test graph" if dataset.inductive else "all entities"
     return f"filtered, {candidates}, every slot, mean rank over ties"
 
 
 @dataclass(frozen=True)
 class Evaluation:
-    """The figures of a split, by their keys in `result.json`, and the columns of `ranks.csv`."""
+    """The metrics of a split, by their keys in `result.json`, and the columns of `ranks.csv`."""
 
     metrics: dict[str, dict[str, Any]]
     columns: dict[str, list[Any]]

@@ -1,4 +1,4 @@
-"""Ranks and their figures, as pure functions."""
+"""Ranks and their metrics, as pure functions."""
 
 import torch
 from torch import Tensor
@@ -45,7 +45,7 @@ def metrics(ranks: Tensor) -> dict[str, float]:
 
 
 def metrics_by(group: Tensor, ranks: Tensor) -> dict[int, dict[str, float]]:
-    """The figures of each value of `group` [B]."""
+    """The metrics of each value of `group` [B]."""
     values, counts = group.unique(return_counts=True)
     parts = ranks[group.argsort(stable=True)].split(counts.tolist())
     return {value: metrics(part) for value, part in zip(values.tolist(), parts, strict=True)}

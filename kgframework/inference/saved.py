@@ -15,10 +15,11 @@ from torch import Tensor
 from kgframework.data.named import MAX_ARITY
 from kgframework.errors import UserError
 from kgframework.facts import QUALIFIER, UNSEEN, Dataset, EmbeddingIds, Facts, Graph, Split
-from kgframework.files import RUN_FORMAT, replacing
+from kgframework.files import replacing
 from kgframework.inference.rebuild import rebuild
 from kgframework.models.base import Model
 from kgframework.names import Names, Vocabulary
+from kgframework.runs import check_format, read_result
 
 FORMAT = 1  # of model.pt
 
@@ -71,22 +72,13 @@ def model_file(run: str | Path) -> Path:
         return run
     if not run.is_dir():
         raise UserError(f"There is no run folder or model file {run}.")
-    if (result := run / "result.json").is_file():
-        try:
-            _check_version(run, json.loads(result.read_bytes())["format"], RUN_FORMAT)
-        except (ValueError, LookupError, TypeError, RecursionError):
-            raise UserError(f"{result} is damaged. To use the model alone, name {run / 'model.pt'}.") from None
+    read_result(run)  # refuses a folder of a newer format
     if (run / "model.pt").is_file():
         return run / "model.pt"
     if (run / "checkpoints").is_dir():
         raise UserError(f"The run in {run} has not finished. Give its training command again to go on with it.")
     inner = ", ".join(str(path.parent) for path in sorted(run.glob("*/model.pt"))[:5])
     raise UserError(f"{run} holds no model.pt." + (f" Name one of its runs, such as {inner}." if inner else ""))
-
-
-def _check_version(path: Path, found: int, newest: int) -> None:
-    if found > newest:
-        raise UserError(f"{path} has format {found}, and this kgframework reads up to {newest}. Upgrade kgframework.")
 
 
 def _content(path: Path) -> dict[str, Any]:
@@ -111,7 +103,7 @@ def _content(path: Path) -> dict[str, Any]:
         raise foreign from None
     if not (isinstance(content, dict) and isinstance(content.get("format"), int)):
         raise foreign
-    _check_version(path, content["format"], FORMAT)
+    check_format(path, content["format"], FORMAT)
     return content
 
 

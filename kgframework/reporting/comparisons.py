@@ -4,11 +4,11 @@ from itertools import combinations
 
 import numpy as np
 
-from kgframework.evaluation.summary import METRICS, measured
 from kgframework.reporting.published import best_of
 from kgframework.reporting.sections import Section, labelled
 from kgframework.reporting.significance import DRAWS, by_fact, paired_test
 from kgframework.reporting.tables import NONE, NOT_RUN, Cell, Number, Table, count, heading
+from kgframework.runs import METRICS, measured
 
 ALL_PAIRS = 5  # with more rows than this, each is tested against the leader only
 SPREAD = "Mean ± standard deviation over seeds."
@@ -30,8 +30,8 @@ def quality(section: Section) -> Table:
     rows: list[list[Cell]] = []
     for row in section.rows:
         their = theirs.get(row.runs[0].result["model"])
-        figures = [row.cell(key, missing=NOT_RUN) for key in keys]
-        rows.append([row.label, count(len(row.runs)), *figures, their.cell() if their else NONE])
+        cells = [row.cell(key, missing=NOT_RUN) for key in keys]
+        rows.append([row.label, count(len(row.runs)), *cells, their.cell() if their else NONE])
     caption = SPREAD if len(section.runs) > len(section.rows) else "One seed each."
     if usual := dict.fromkeys(labelled(row.family, row.usual) for row in section.rows if row.usual):
         caption += f" Where a label does not say otherwise: {'; '.join(usual)}."
@@ -60,7 +60,7 @@ def other_protocols(section: Section) -> Table:
         f"{name}/{metric}" for name in names if name.startswith(f"{section.split}_") for metric in ("mrr", "hits@10")
     ]
     rows = [[row.label, *map(row.cell, keys)] for row in section.rows]
-    caption = "Other questions or fewer candidates: these figures do not compare with those above."
+    caption = "Other questions or fewer candidates: these metrics do not compare with those above."
     return Table(["Model", *map(heading, keys)], rows, caption, "Other protocols").with_best(map(heading, keys))
 
 
@@ -104,8 +104,8 @@ def paired(section: Section) -> Table:
         caption += " Each row is tested against the best on validation."
     rows: list[list[Cell]] = []
     for (first, second), (*interval, p) in zip(pairs, paired_test(sums, queries, pairs), strict=True):
-        figures = [Number(value, form="+.4f") for value in interval]
+        cells = [Number(value, form="+.4f") for value in interval]
         verdict = "unclear" if p >= 0.05 else "better" if interval[0] > 0 else "worse"
-        rows.append([tested[first].label, tested[second].label, *figures, Number(p, form=".4f"), verdict])
+        rows.append([tested[first].label, tested[second].label, *cells, Number(p, form=".4f"), verdict])
     header = ["Model", "Against", "MRR difference", "95% from", "95% to", "p", "At 5%"]
     return Table(header, rows, caption, "Is the difference real?")

@@ -14,9 +14,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, LogLocator, MaxNLocator, NullFormatter
 
-from kgframework.evaluation.summary import METRICS
 from kgframework.reporting.sections import Row, Section, grouped
 from kgframework.reporting.tables import Number, heading
+from kgframework.runs import METRICS
 
 PALETTE = ("#2563c9", "#e07b22", "#1e9e74", "#cf4a63", "#8559c7", "#2aa9c9", "#a8861a", "#d870bd")
 GREY, INK = "#b4bac4", "#566070"
@@ -83,7 +83,7 @@ def cost_plots(section: Section) -> Iterator[Plot]:
 
 
 def sensitivity_plots(section: Section) -> Iterator[Plot]:
-    """Validation figures, since settings are chosen from them."""
+    """These show validation MRR, since settings are chosen by it."""
     for family, rows in grouped(section.rows, lambda row: row.family).items():
         for key in rows[0].difference:
             if key != "test":
@@ -131,7 +131,7 @@ def _curves(section: Section, axes: Axes) -> None:
                 axes.plot(x, y, color=color, marker=".", linewidth=1.3)
                 seconds += x
             else:  # a model that needs no training
-                axes.axhline(run.figures["valid/mrr"], color=color, linestyle="--", linewidth=1)
+                axes.axhline(run.metrics["valid/mrr"], color=color, linestyle="--", linewidth=1)
     _scale(axes, seconds)
 
 

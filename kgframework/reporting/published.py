@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from kgframework.evaluation.summary import METRICS
 from kgframework.reporting.tables import NONE, Cell, Number
+from kgframework.runs import METRICS
 
 TITLES = {
     "fb_auto": "FB-AUTO",
@@ -35,10 +35,10 @@ class Published:
     dataset: str
     split: str  # the part of result.json that has the paper's protocol: test, test_sampled or test_roles_sampled
     same_files: bool  # whether the figures are known to come from the files that `dataset` pins
-    figures: dict[str, float]
+    metrics: dict[str, float]
 
     def cell(self, metric: str = "mrr") -> Cell:
-        return Number(self.figures[metric]) if metric in self.figures else NONE
+        return Number(self.metrics[metric]) if metric in self.metrics else NONE
 
 
 def title(dataset: str) -> str:
@@ -51,7 +51,7 @@ def published(dataset: str, split: str = "test", variant: str = "") -> dict[str,
 
 
 def best_of(rows: dict[str, Published]) -> Published | None:
-    return max(rows.values(), key=lambda row: row.figures.get("mrr", 0), default=None)
+    return max(rows.values(), key=lambda row: row.metrics.get("mrr", 0), default=None)
 
 
 @cache
@@ -60,7 +60,7 @@ def _all() -> list[Published]:
         Published(
             **{key: row[key] for key in ("source", "model", "variant", "dataset", "split")},
             same_files=row["same_files"] == "yes",
-            figures={metric: float(row[metric]) for metric in METRICS if row[metric]},
+            metrics={metric: float(row[metric]) for metric in METRICS if row[metric]},
         )
         for row in csv.DictReader(Path(__file__).with_suffix(".csv").read_text().splitlines())
     ]

@@ -11,9 +11,9 @@ from kgframework.errors import UserError
 from kgframework.files import replacing
 from kgframework.reporting import comparisons
 from kgframework.reporting.plots import PALETTE, Plot, colors, cost_plots, quality_plots, sensitivity_plots
-from kgframework.reporting.runs import Run, choices, read_run, result_files
-from kgframework.reporting.sections import Section, grouped, sections
+from kgframework.reporting.sections import Section, choices, grouped, sections
 from kgframework.reporting.tables import Table
+from kgframework.runs import FinishedRun, read_run, run_folders
 
 MAPPED = 2  # how many of a section's best models get maps of their vectors
 
@@ -38,7 +38,6 @@ def write_report(paths: Iterable[Path], out: Path, trust: str | None = None) -> 
 
     `trust` names a model class from outside the package that may be imported, to map its vectors.
     """
-    paths = [path.expanduser() for path in paths]
     runs, gaps = _read(paths)
     (out / "tables").mkdir(parents=True, exist_ok=True)
     parts: list[Part] = []
@@ -66,21 +65,15 @@ def write_report(paths: Iterable[Path], out: Path, trust: str | None = None) -> 
     return page, gaps + [gap for part in parts for gap in part.gaps]
 
 
-def _read(paths: list[Path]) -> tuple[list[Run], list[str]]:
+def _read(paths: Iterable[Path]) -> tuple[list[FinishedRun], list[str]]:
     runs, gaps = [], []
-    for file in result_files(paths):
+    for folder in run_folders(paths):
         try:
-            runs.append(read_run(file))
+            runs.append(read_run(folder))
         except UserError as error:
             gaps.append(str(error))
     if not runs:
         raise UserError("\n".join(gaps))
-    begun = {
-        found.parent for path in paths for found in path.rglob("config.yaml") if (found.parent / "checkpoints").is_dir()
-    }
-    gaps += [
-        f"The run in {folder} has not finished." for folder in sorted(begun) if not (folder / "result.json").exists()
-    ]
     return runs, gaps
 
 

@@ -1,19 +1,21 @@
 """Sorting runs into what may be compared: a section per data and protocol, and in it a row per setting."""
 
+import json
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
 from kgframework.reporting.published import Published, published, title
-from kgframework.reporting.runs import Run, choices
 from kgframework.reporting.tables import NONE, Cell, Number, mean
+from kgframework.runs import FinishedRun
 
 T = TypeVar("T")
 K = TypeVar("K", bound=Hashable)
 
 PAPERS_PROTOCOL = "filtered, all entities, every slot"
+IGNORED = ("seed", "out", "logger", "names", "rank_relations")  # settings that do not make a run a row of its own
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,17 +25,17 @@ class Row:
     family: str  # the model, with its recipe where a report has several
     difference: dict[str, str]  # the settings that vary within the family
     usual: dict[str, str]  # the values of these that most of the family has, which a label leaves unsaid
-    runs: list[Run]
+    runs: list[FinishedRun]
 
     @property
     def label(self) -> str:
         return labelled(self.family, {k: value for k, value in self.difference.items() if self.usual.get(k) != value})
 
     def has(self, key: str) -> bool:
-        return all(key in run.figures for run in self.runs)
+        return all(key in run.metrics for run in self.runs)
 
     def mean(self, key: str) -> Number:
-        return mean(run.figures[key] for run in self.runs)
+        return mean(run.metrics[key] for run in self.runs)
 
     def cell(self, key: str, missing: str = NONE) -> Cell:
         return self.mean(key) if self.has(key) else missing
@@ -49,10 +51,10 @@ class Section:
 
     title: str
     rows: list[Row]
-    repeats: list[Run]  # left out, since a row has their settings and seed already
+    repeats: list[FinishedRun]  # left out, since a row has their settings and seed already
 
     @property
-    def runs(self) -> list[Run]:
+    def runs(self) -> list[FinishedRun]:
         return [run for row in self.rows for run in row.runs]
 
     @property
@@ -62,19 +64,19 @@ class Section:
 
     @property
     def split(self) -> str:
-        """The last split that every row has figures for."""
+        """The last split that every row has metrics for."""
         return "test" if all(row.has("test/mrr") for row in self.rows) else "valid"
 
     @property
     def published(self) -> dict[str, Published]:
         """By model, the published test figures that have this section's files and protocol."""
-        name = next((run.result["dataset"] for run in self.runs if not run.other_files), "")
+        name = next((run.benchmark for run in self.runs if run.benchmark), "")
         if not self.result["protocol"].startswith(PAPERS_PROTOCOL):
             return {}
         return {model: row for model, row in published(name).items() if row.same_files}
 
 
-def sections(runs: list[Run]) -> list[Section]:
+def sections(runs: list[FinishedRun]) -> list[Section]:
     groups = grouped(runs, lambda run: (run.result["checksum"], run.result["protocol"])).values()
     names = [_title(group) for group in groups]
     several_recipes = len({run.result["recipe"] for run in runs}) > 1
@@ -85,10 +87,32 @@ def sections(runs: list[Run]) -> list[Section]:
         rows = _rows(group, several_recipes)
         kept = {run for row in rows for run in row.runs}
         section = Section(name, rows, [run for run in group if run not in kept])
-        figure = f"{section.split}/mrr"
-        rows.sort(key=lambda row: -row.mean(figure).value)
+        metric = f"{section.split}/mrr"
+        rows.sort(key=lambda row: -row.mean(metric).value)
         made.append(section)
     return sorted(made, key=lambda section: section.title)
+
+
+def choices(settings: dict[str, Any]) -> dict[str, str]:
+    """The settings that tell one row of a table from another, as a command line gives them.
+
+    >>> choices({"seed": 1, "model": {"weights": [0.0, 0.5], "cube": False}})
+    {'model.weights': '[0,0.5]', 'model.cube': 'false'}
+    """
+
+    def flat(prefix: str, part: dict[str, Any]) -> Iterator[tuple[str, str]]:
+        for key, value in part.items():
+            yield from flat(f"{prefix}{key}.", value) if isinstance(value, dict) else [(prefix + key, _text(value))]
+
+    return dict(flat("", {key: value for key, value in settings.items() if key not in IGNORED}))
+
+
+def _text(value: object) -> str:
+    if isinstance(value, list):
+        return f"[{','.join(map(_text, value))}]"
+    if isinstance(value, float):
+        return f"{value:.7g}"
+    return value if isinstance(value, str) else json.dumps(value)
 
 
 def labelled(family: str, settings: dict[str, str]) -> str:
@@ -102,22 +126,23 @@ def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
     return groups
 
 
-def _title(runs: list[Run]) -> str:
-    run = min(runs, key=lambda run: run.other_files)
-    name, path = run.result["dataset"], run.settings["dataset"].get("path")
-    if run.other_files:
+def _title(runs: list[FinishedRun]) -> str:
+    if benchmark := next((run.benchmark for run in runs if run.benchmark), None):
+        return title(benchmark)
+    name, dataset = runs[0].result["dataset"], runs[0].settings["dataset"]
+    if "name" in dataset:  # the settings name a benchmark
         return f"{name} (other files)"
-    return Path(str(path)).name if name == "files" and path else title(name)
+    return Path(str(dataset["path"])).name if name == "files" and dataset.get("path") else name
 
 
-def _rows(runs: list[Run], several_recipes: bool) -> list[Row]:
+def _rows(runs: list[FinishedRun], several_recipes: bool) -> list[Row]:
     # The checksum says all that the dataset's settings could, and more.
     chosen = {run: choices({key: part for key, part in run.settings.items() if key != "dataset"}) for run in runs}
     rows = []
     for (model, recipe), family in grouped(runs, lambda run: (run.result["model"], run.result["recipe"])).items():
         keys = dict.fromkeys(key for run in family for key in chosen[run])
         varying = [key for key in keys if len({chosen[run].get(key) for run in family}) > 1]
-        alike = defaultdict[tuple[str, ...], dict[int, Run]](dict)
+        alike = defaultdict[tuple[str, ...], dict[int, FinishedRun]](dict)
         for run in family:
             alike[tuple(chosen[run].get(key, "unset") for key in varying)].setdefault(run.result["seed"], run)
         name = f"{model} recipe={recipe}" if several_recipes else model

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kgframework.errors import UserError
-from kgframework.reporting.runs import Run
+from kgframework.runs import RANKS, FinishedRun
 
 DRAWS = 4999
 
@@ -19,16 +19,16 @@ class Difference(NamedTuple):
     p: float  # two-sided, adjusted for the number of pairs
 
 
-def by_fact(run: Run) -> tuple[np.ndarray, np.ndarray]:
+def by_fact(run: FinishedRun) -> tuple[np.ndarray, np.ndarray]:
     """[F] For each test fact, the sum of its reciprocal ranks and the number of its queries."""
-    path = run.folder / "ranks.csv"
+    path = run.folder / RANKS
     try:
         with path.open(encoding="utf-8", newline="") as file:
             fact, rank = zip(*((int(row["fact"]), float(row["rank"])) for row in csv.DictReader(file)), strict=True)
         sums, queries = np.bincount(fact, np.reciprocal(rank)), np.bincount(fact)
     except (OSError, ValueError, KeyError, TypeError, csv.Error):
         raise UserError(f"{path} is missing or damaged.") from None
-    if len(rank) != run.figures["test/queries"] or not np.isclose(sums.sum() / len(rank), run.figures["test/mrr"]):
+    if len(rank) != run.metrics["test/queries"] or not np.isclose(sums.sum() / len(rank), run.metrics["test/mrr"]):
         raise UserError(f"{path} does not agree with its result.json.")
     return sums, queries
 

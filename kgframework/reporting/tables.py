@@ -13,7 +13,7 @@ NOT_RUN, NONE = "not run", "–"
 
 @dataclass(frozen=True)
 class Number:
-    """A figure, with its sample standard deviation if it is the mean of several.
+    """A number, with its sample standard deviation if it is the mean of several.
 
     >>> print(mean([0.5, 0.7]), mean([0.5]), Number(12345, form=",.0f"), sep="; ")
     0.600 ± 0.141; 0.500; 12,345
@@ -64,7 +64,7 @@ class Table:
 
     @property
     def numeric(self) -> list[bool]:
-        """Which columns hold figures, and so are set flush right."""
+        """Which columns hold numbers, and so are set flush right."""
         return [any(isinstance(row[i], Number) for row in self.rows) for i in range(len(self.header))]
 
     @property
@@ -73,13 +73,13 @@ class Table:
         return [any(getattr(row[i], "spread", None) is not None for row in self.rows) for i in range(len(self.header))]
 
     def with_best(self, columns: Iterable[str]) -> "Table":
-        """Mark the highest figure of each of these columns that has a rival."""
+        """Mark the highest number in each of these columns, if it holds more than one."""
         rows = [list(row) for row in self.rows]
         for i in [i for name in columns for i, other in enumerate(self.header) if other == name]:
-            figures = [(row, cell) for row in rows if isinstance(cell := row[i], Number)]
-            top = max((cell.value for _, cell in figures), default=None)
-            for row, cell in figures:
-                row[i] = replace(cell, best=len(figures) > 1 and cell.value == top)
+            numbers = [(row, cell) for row in rows if isinstance(cell := row[i], Number)]
+            top = max((cell.value for _, cell in numbers), default=None)
+            for row, cell in numbers:
+                row[i] = replace(cell, best=len(numbers) > 1 and cell.value == top)
         return replace(self, rows=rows)
 
     def without_empty_columns(self) -> "Table":

@@ -3,7 +3,6 @@
 import fcntl
 import hashlib
 import itertools
-import json
 import re
 import time
 from collections.abc import Iterator, Sequence
@@ -11,15 +10,12 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
-import yaml
-
 from kgframework.errors import UserError
-from kgframework.files import RUN_FORMAT
 from kgframework.runner.config import Settings, flatten
 from kgframework.runner.overrides import expand, key_of, parse
+from kgframework.runs import CHECKPOINT, CONFIG, LOG, MODEL, RANKS, RESULT, RUN_FORMAT, check_format, read_settings
 
-CONFIG, LOG, RESULT, CHECKPOINT = "config.yaml", "run.log", "result.json", "checkpoints/last.ckpt"
-OUTPUTS = (RESULT, CHECKPOINT, "model.pt", "ranks.csv", "metrics.csv")
+OUTPUTS = (RESULT, CHECKPOINT, MODEL, RANKS, "metrics.csv")
 RUNS = Path("runs")
 IMMATERIAL = ("out", "logger", "hydra")  # sections with no bearing on a result
 WAY_ON = "Choose another out, or delete that folder."
@@ -71,10 +67,9 @@ def check_owner(settings: Settings, folder: Path) -> None:
             if (folder / name).exists():
                 raise UserError(f"{folder} holds a {name} but no {CONFIG}, so it is not this run's. {WAY_ON}")
         return
-    try:
-        before, now = flatten(yaml.safe_load((folder / CONFIG).read_bytes())), flatten(settings)
-    except (yaml.YAMLError, AttributeError):
-        raise UserError(f"{folder / CONFIG} is not the settings of a run. {WAY_ON}") from None
+    if (stored := read_settings(folder)) is None:
+        raise UserError(f"{folder / CONFIG} is not the settings of a run. {WAY_ON}")
+    before, now = flatten(stored), flatten(settings)
     changed = [
         key for key in now | before if key.split(".")[0] not in IMMATERIAL and before.get(key, ...) != now.get(key, ...)
     ]
@@ -89,20 +84,9 @@ def check_owner(settings: Settings, folder: Path) -> None:
 
 def check_origin(record: dict[str, Any], checksum: str | None, folder: Path) -> None:
     """Refuse a result or checkpoint that comes from a newer kgframework, or from other data than `checksum`'s."""
-    if record.get("format", RUN_FORMAT) > RUN_FORMAT:
-        raise UserError(f"{folder} was written by a newer kgframework (format {record['format']}). Upgrade to use it.")
+    check_format(folder, record.get("format", RUN_FORMAT))
     if checksum is not None and record.get("checksum", checksum) != checksum:
         raise UserError(f"The dataset's files have changed since the run in {folder} was started. {WAY_ON}")
-
-
-def read_result(folder: Path) -> dict[str, Any] | None:
-    """The result, if the run has finished."""
-    try:
-        return json.loads((folder / RESULT).read_bytes())
-    except FileNotFoundError:
-        return None
-    except ValueError:
-        raise UserError(f"{folder / RESULT} is damaged. Delete it, and the same command writes it again.") from None
 
 
 @contextmanager

@@ -17,9 +17,9 @@ from kgframework.runner.folder import (
     claim,
     job_name,
     new_folder,
-    read_result,
 )
 from kgframework.runner.logs import logging_to_file
+from kgframework.runs import read_result
 from kgframework.training.cluster import count_devices, find_place
 
 log = logging.getLogger(__name__)

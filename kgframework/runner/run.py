@@ -20,15 +20,16 @@ from kgframework.evaluation.entities import rank_entities
 from kgframework.evaluation.protocol import evaluate, protocol
 from kgframework.evaluation.ranks import metrics
 from kgframework.facts import Dataset, Split
-from kgframework.files import RUN_FORMAT, replacing
+from kgframework.files import replacing
 from kgframework.inference.saved import save
 from kgframework.models.base import Model
 from kgframework.models.frequency import Frequency
 from kgframework.recipe import Recipe
 from kgframework.runner.checks import build
 from kgframework.runner.config import Settings
-from kgframework.runner.folder import CHECKPOINT, CONFIG, RESULT, check_origin
+from kgframework.runner.folder import check_origin
 from kgframework.runner.limits import check_fits
+from kgframework.runs import CHECKPOINT, CONFIG, RESULT, RUN_FORMAT
 from kgframework.training import hardware
 from kgframework.training.callbacks import read_checkpoint
 from kgframework.training.cluster import count_gpus, find_place
@@ -120,6 +121,7 @@ def run(settings: Settings, folder: Path) -> dict[str, Any]:
             "seed": settings["seed"],
             "protocol": protocol(dataset),
             "checksum": dataset.checksum,
+            "benchmark": dataset.benchmark,
             "notes": list(dataset.notes),
             "versions": {
                 "kgframework": __version__,

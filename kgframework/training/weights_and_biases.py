@@ -12,10 +12,10 @@ import wandb
 from lightning.pytorch.loggers import WandbLogger
 
 from kgframework.errors import UserError, unknown
-from kgframework.evaluation.summary import METRICS, measured, summary
 from kgframework.files import replacing
 from kgframework.inference.samples import sample_predictions
 from kgframework.inference.saved import read
+from kgframework.runs import METRICS, measured, summary
 
 log = logging.getLogger(__name__)
 

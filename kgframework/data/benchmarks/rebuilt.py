@@ -46,7 +46,7 @@ def rebuilt(name: str, path: str | Path | None = None, format: str | None = None
         note = f"{name} is rebuilt from {parent} by the MetaNIR paper's method; it is not the authors' copy."
     else:
         note = f"The files differ from those of the rebuilt {name}, so figures may not compare."
-    return replace(dataset, notes=(note, *dataset.notes))
+    return replace(dataset, notes=(note, *dataset.notes), benchmark=name if dataset.checksum == checksum else None)
 
 
 def _undated(dataset: Dataset) -> Facts:

@@ -9,11 +9,12 @@ import re
 import statistics
 from collections.abc import Callable, Iterable
 
+from recorded import RECORDED, Key, Row, values
+
 from kgframework.errors import UserError, unknown
-from kgframework.evaluation.summary import METRICS
 from kgframework.reporting.published import Published, best_of, published, title
-from kgframework.reporting.recorded import FIGURES, Key, Row, values
 from kgframework.reporting.tables import NONE, NOT_RUN, Cell, Number, Table, count, heading, mean
+from kgframework.runs import METRICS
 
 Recorded = dict[Key, list[Row]]
 
@@ -25,7 +26,7 @@ SEEDS = "Mean ± standard deviation over seeds, with their number in brackets."
 def paper(recorded: Recorded, dataset: str, split: str = "test") -> Table:
     """Each figure that the papers give for a dataset, with ours before it."""
     theirs = published(dataset, split)
-    metrics = [metric for metric in METRICS if any(metric in row.figures for row in theirs.values())]
+    metrics = [metric for metric in METRICS if any(metric in row.metrics for row in theirs.values())]
     rows = []
     for model in [*theirs, "witness", "frequency"]:
         for key in _recipes(recorded, _measured_on(recorded, dataset, model), model):
@@ -152,8 +153,8 @@ def _list(value: str) -> list[str]:
 
 
 def _checked(figure: str) -> str:
-    if figure not in FIGURES:
-        raise unknown("figure", figure, FIGURES)
+    if figure not in RECORDED:
+        raise unknown("figure", figure, RECORDED)
     return figure
 
 

@@ -7,13 +7,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from kgframework.errors import UserError
-from kgframework.evaluation.summary import METRICS
 from kgframework.files import write_csv
-from kgframework.reporting.runs import Run
+from kgframework.runs import METRICS, FinishedRun
 
 Row = dict[str, str]
 
-FIGURES = (
+RECORDED = (
     "valid/mrr",
     *(f"{split}/{metric}" for split in ("test", "test_sampled", "test_roles_sampled") for metric in METRICS),
     "test_roles/mrr",
@@ -29,7 +28,7 @@ FIGURES = (
 
 
 class Key(NamedTuple):
-    """What the seeds of one figure share."""
+    """What the seeds of one result share."""
 
     dataset: str
     model: str
@@ -37,18 +36,18 @@ class Key(NamedTuple):
     variant: str = ""  # the overrides of the default settings
 
 
-COLUMNS = (*Key._fields, "seed", *FIGURES, "hardware", "checksum")
+COLUMNS = (*Key._fields, "seed", *RECORDED, "hardware", "checksum")
 
 
-def to_row(run: Run, variant: str) -> Row:
+def to_row(run: FinishedRun, variant: str) -> Row:
     result = run.result
     if "test" not in result:
         raise UserError("It was not tested.")
-    if run.other_files:
+    if run.benchmark != result["dataset"]:
         raise UserError(f"It did not read the pinned files of {result['dataset']}, or not in their own format.")
     row = {name: str(result[name]) for name in ("dataset", "model", "recipe", "seed", "checksum")}
-    figures = {name: run.figures[name] for name in FIGURES if name in run.figures}
-    rounded = {name: str(round(value, 5 if value < 1 else 1)) for name, value in figures.items()}
+    metrics = {name: run.metrics[name] for name in RECORDED if name in run.metrics}
+    rounded = {name: str(round(value, 5 if value < 1 else 1)) for name, value in metrics.items()}
     return row | rounded | {"variant": variant, "hardware": run.hardware}
 
 
