@@ -186,12 +186,12 @@ MODELS = {
     tnalp_plus: lambda: TNaLPPlus(SCHEMA, DIM, filters=5, hidden=9, type_dim=3, type_hidden=8),
     neuinfer: lambda: NeuInfer(SCHEMA, DIM, layers=[7, 5], hidden=9, validity=0.3),
     hinge: lambda: HINGE(SCHEMA, DIM, filters=5),
-    hyconve: lambda: HyConvE(SCHEMA, DIM),
+    hyconve: lambda: HyConvE(SCHEMA, DIM, penalty=0.15),
     enhance: lambda: EnhancE(SCHEMA, DIM, filters=3),
     rd_mpnn: lambda: RDMPNN(SCHEMA, DIM, filters=5, message_scale=0.1),
     stare: lambda: StarE(SCHEMA, DIM, heads=2, hidden=8),
     shrinke: lambda: ShrinkE(SCHEMA, DIM),
-    maker: lambda: MaKEr(SCHEMA, DIM),
+    maker: lambda: MaKEr(SCHEMA, DIM, bases=4),
     ingram: lambda: InGram(SCHEMA, DIM, entity_hidden=8, relation_hidden=4, heads=2, bins=3),
 }
 

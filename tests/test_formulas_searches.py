@@ -26,7 +26,7 @@ def tuples(facts):
 
 def test_m_transh_penalises_weights_that_do_not_cancel_and_an_offset_out_of_the_plane():
     dataset = toy_dataset(arities=(2,))
-    model = MTransH(dataset.schema, dim=2)
+    model = MTransH(dataset.schema, dim=2, constrained=True)
     model.encoder.relation.data = torch.tensor([[5.0, 0, 3, 4, 8, -6]])  # w · b = 0.6 and Σ a = 0.2 at unit length
     loss = model.loss(model.encode(dataset.train), first_batch(dataset.train), lambda *_: torch.tensor(1.0))
     assert loss.item() == pytest.approx(1 + 0.2**2 + 0.001 * (0.6**2 - 0.01))

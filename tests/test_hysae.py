@@ -80,11 +80,11 @@ def test_scores_can_be_asked_under_autocast_and_of_no_candidates():
 
 def test_a_scale_of_weight_zero_is_left_out():
     ablated = HySAE(DATA.schema, 16, kernels=(1, 3), dilations=(1, 2), weights=(0, 1))
-    single = HySAE(DATA.schema, 16, kernels=(3,), dilations=(2,))
+    single = HySAE(DATA.schema, 16, kernels=(3,), dilations=(2,), weights=(1,))
     assert [p.shape for p in ablated.parameters()] == [p.shape for p in single.parameters()]
 
 
-@pytest.mark.parametrize("settings", [{"dim": 17}, {"kernels": (1, 3)}, {"weights": (0,)}])
+@pytest.mark.parametrize("settings", [{"dim": 17}, {"kernels": (3,)}, {"weights": (0, 0)}])
 def test_impossible_settings_are_refused(settings):
     with pytest.raises(UserError, match=r"model\."):
         HySAE(DATA.schema, **settings)

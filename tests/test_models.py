@@ -17,7 +17,7 @@ from kgframework.evaluation.entities import rank_entities
 from kgframework.facts import Split
 from kgframework.index import KnownAnswers
 from kgframework.inference.saved import save
-from kgframework.models.base import Model
+from kgframework.models.base import Ensemble, Model, members
 from kgframework.models.frequency import Frequency
 from kgframework.recipe import Recipe
 from kgframework.runner.checks import build
@@ -68,12 +68,13 @@ def overfitted(name):
         for step in range(steps):
             model.start_epoch(graph, step, steps)
             optimizer.zero_grad()
-            for part in model.train().parts():
+            for part in members(model.train()):
                 part.loss(part.encode(graph), batch, partial(full_softmax, part, recipe=recipe)).backward()
             optimizer.step()
-            if step % 10 == 9 and all(training_mrr(part, graph) > 0.9 for part in model.parts()):
+            if step % 10 == 9 and all(training_mrr(part, graph) > 0.9 for part in members(model)):
                 break
-    model.eval().finish(graph, lambda: training_mrr(model, graph))
+    if isinstance(model, Ensemble):
+        model.eval().finish(graph, lambda: training_mrr(model, graph))
     return model.eval(), settings, dataset
 
 

@@ -21,6 +21,7 @@ from kgframework.inference.saved import read, save
 from kgframework.models.base import ProductModel
 from kgframework.models.frequency import Frequency
 from kgframework.models.hysae import HySAE
+from kgframework.models.presets import preset, preset_of
 from kgframework.models.tables import Lookup
 
 SAMPLES = Path(__file__).parent / "samples"
@@ -40,7 +41,8 @@ class Layered(ProductModel):
 
 def stored(path, model, dataset, **keywords):
     target = f"{type(model).__module__}.{type(model).__name__}"
-    save(path, model, dataset, {"model": {"_target_": target, **keywords}})
+    defaults = preset(name) if (name := preset_of(type(model))) else {}
+    save(path, model, dataset, {"model": defaults | {"_target_": target, **keywords}})
     return path
 
 

@@ -103,7 +103,7 @@ def test_an_embedding_trains_on_all_facts_but_its_fold():
 
 def test_the_embeddings_get_their_folds_only_once_the_judge_has_learned():
     dataset = toy_dataset()
-    model, seen = Witness(dataset.schema, dim=8, folds=3, rehearsals=1, withheld=0.5), []
+    model, seen = Witness(dataset.schema, embeddings=2, dim=8, folds=3, rehearsals=1, withheld=0.5), []
     for epoch in range(4):
         model.start_epoch(dataset.train, epoch, 4)
         seen.append((model.judge.fitted, *(embedding.withholding for embedding in model.embeddings)))

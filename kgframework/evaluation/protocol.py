@@ -16,7 +16,7 @@ from kgframework.evaluation.sampled import CANDIDATES, DRAWS
 from kgframework.facts import UNSEEN, Dataset, Split
 from kgframework.files import write_csv
 from kgframework.index import KnownAnswers
-from kgframework.models.base import Model, RanksRoles
+from kgframework.models.base import Model
 
 NOVELTY = ("seen", "u_ent", "u_rel", "u_both")
 
@@ -76,7 +76,7 @@ def evaluate(
 
         record(name, ranks[:, 0], candidates)
         record(f"{name}_sampled", ranks[:, 1:], min(CANDIDATES, split.graph.entities))
-        if isinstance(model, RanksRoles):
+        if model.role_scores:
             of_roles = role_ranks(model, split, dataset.known.to(device), DRAWS).cpu()
             record(f"{name}_roles", of_roles[:, 0], int(role_candidates(split).sum()))
             record(f"{name}_roles_sampled", of_roles[:, 1:], min(CANDIDATES, split.graph.roles))

@@ -9,7 +9,7 @@ from kgframework.evaluation.entities import rank_slots
 from kgframework.facts import FURTHER, HIDDEN, QUALIFIER, Facts, Query, Split
 from kgframework.index import KnownAnswers
 from kgframework.keys import slot_keys
-from kgframework.models.base import Model, RanksRoles
+from kgframework.models.base import Model
 
 
 def role_keys(facts: Facts) -> Tensor:
@@ -31,7 +31,6 @@ def role_candidates(split: Split) -> Tensor:
 @torch.no_grad()
 def role_ranks(model: Model, split: Split, known: Facts, draws: int = 0) -> Tensor:
     """[S, 1 + draws] The filtered and the sampled ranks of the role in every slot."""
-    assert isinstance(model, RanksRoles)
     facts, keys = split.facts, role_keys(split.facts)
     key, slot = role_keys(known).sort(stable=True)
     played = KnownAnswers(key, slot, known.role[slot])
@@ -40,6 +39,7 @@ def role_ranks(model: Model, split: Split, known: Facts, draws: int = 0) -> Tens
     def ask(queries: list[Query], asked: Tensor) -> tuple[Tensor, Tensor, tuple[Tensor, Tensor]]:
         entities = facts.entity[asked].split([len(query) for query in queries])
         queries = [query.asking_role(entity) for query, entity in zip(queries, entities, strict=True)]
+        assert model.role_scores
         return model.role_scores(tables, queries), facts.role[asked], played.answers(keys[asked])
 
     slots = torch.arange(facts.slots, device=keys.device)

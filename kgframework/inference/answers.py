@@ -102,7 +102,7 @@ class Answerer:
                 answer["label"] = labels.get(answer[key], answer[key])
 
     def _add_evidence(self, asked: Facts, answers: list[list[Answer]]) -> None:
-        explain = getattr(self.model, "explain", None)
+        explain = self.model.explain
         if explain is None:
             raise UserError("This model keeps no evidence to explain its answers with. Train model=witness for that.")
         vocabulary, read = self.world.vocabulary, self.world.graph.facts

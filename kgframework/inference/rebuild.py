@@ -5,7 +5,6 @@ import math
 import re
 import sys
 from collections.abc import Callable, Sequence
-from importlib.util import find_spec
 from typing import Any
 
 import torch
@@ -46,9 +45,6 @@ def rebuild(
 def model_class(target: str, trust: str | None) -> Callable[..., Model]:
     """The class at the dotted path `target`. Importing runs code, so only our own and a trusted one are imported."""
     home, _, name = target.rpartition(".")
-    package, _, module = home.rpartition(".")
-    if package == "kgframework.models" and not find_spec(home):  # format 1 had the baselines here
-        home = f"{package}.baselines.{module}"
     if target == trust or _OWN_MODULE.fullmatch(home):
         try:
             importlib.import_module(home)

@@ -16,6 +16,7 @@ from kgframework.data.named import MAX_ARITY
 from kgframework.errors import UserError
 from kgframework.facts import QUALIFIER, UNSEEN, Dataset, EmbeddingIds, Facts, Graph, Split
 from kgframework.files import replacing
+from kgframework.inference.migrations import migrate_settings
 from kgframework.inference.rebuild import rebuild
 from kgframework.models.base import Model
 from kgframework.names import Names, Vocabulary
@@ -58,7 +59,7 @@ def read(run: str | Path, trust: str | None = None) -> Saved:
     path = model_file(run)
     content = _content(path)
     try:
-        dataset, settings = _dataset(content), content["settings"]
+        dataset, settings = _dataset(content), migrate_settings(content["settings"])
         model = rebuild(settings["model"], dataset.schema, content["weights"], trust, path.stat().st_size)
     except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, RecursionError) as error:
         raise UserError(f"{path} is not a sound model of format {FORMAT}: {error!r}.") from None

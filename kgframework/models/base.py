@@ -1,15 +1,15 @@
-"""The two ways to write a model. Losses, chunking, ranking and prediction are written once, on top of these."""
+"""The base classes of models. Losses, chunking, ranking and prediction are written once, on top of these."""
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Protocol, runtime_checkable
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
 
-from kgframework.facts import Batch, Graph, Query
+from kgframework.facts import Batch, Graph, Query, Schema
 from kgframework.keys import query_keys
-from kgframework.models.tables import Embedded, Tables
+from kgframework.models.tables import Embedded, Lookup, Tables
 from kgframework.tensors import find, spans
 
 
@@ -23,8 +23,20 @@ class Model(nn.Module):
 
     pair_width = 4096  # roughly how many floats `score_all` holds per query and candidate
     chunk_floats = 2**24  # candidates are scored in chunks of about this many floats
-    reads_facts = False  # true if the encoder passes messages: a training step then keeps its answers out of the graph
-    reads_support = False  # true if facts that are given after training on a fixed graph count at once
+    hide_answers = True  # whether the facts that a training step asks about are kept out of the encoder's graph
+
+    # What else a model can do. Each is off here, and a subclass declares it by overriding it.
+    reads_support = False  # facts and names that are given after training on a fixed graph count at once
+    explain: Callable[[Tables, Query, int], list[tuple[int, float]]] | None = None  # an answer's facts and their shares
+    role_scores: Callable[[Tables, list[Query]], Tensor] | None = None  # [B, roles] for `Query.asking_role` queries
+
+    schema: Schema  # the constructor's arguments, from which a saved model is built again
+    arguments: tuple[tuple[Any, ...], dict[str, Any]]
+
+    def __new__(cls, schema: Any = None, *arguments: Any, **keywords: Any) -> Self:
+        model = super().__new__(cls)
+        vars(model).update(schema=schema, arguments=(arguments, keywords))
+        return model
 
     def __init__(self, encoder: nn.Module) -> None:
         super().__init__()
@@ -52,13 +64,6 @@ class Model(nn.Module):
     def start_epoch(self, graph: Graph, epoch: int, epochs: int) -> None:
         """Called with the training graph before each epoch. What must survive a resume is kept in buffers."""
 
-    def parts(self) -> list["Model"]:
-        """The models that the recipe trains, side by side on the same batches. An ensemble lists its members."""
-        return [self]
-
-    def finish(self, graph: Graph, validate: Callable[[], float]) -> None:
-        """Called once the best weights are back, to fit what rests on them. `validate` gives the validation MRR."""
-
     # What the framework calls
 
     def encode(self, graph: Graph) -> Tables:
@@ -67,7 +72,8 @@ class Model(nn.Module):
     def encode_step(self, batch: Batch) -> Tables:
         """The tables of a training step. A task's graph comes without the facts that it asks about."""
         graph = batch.graph
-        if self.reads_facts and batch.slots is not None:
+        reads_facts = type(self.encoder) is not Lookup or type(self).encode is not Model.encode
+        if self.hide_answers and reads_facts and batch.slots is not None:
             facts, asked = graph.facts, torch.cat([query_keys(query) for query in batch.queries])
             known = graph.index.known
             answering = facts.fact[known.slot[spans(*find(known.key, asked))[1]]]
@@ -124,12 +130,19 @@ class ProductModel(Model):
         return _biased((keys * self.query_vectors(tables, queries)[:, None]).sum(-1), tables.biases(answers))
 
 
-@runtime_checkable
-class RanksRoles(Protocol):
-    """A model that has this method is also measured on role prediction, when the data is inductive."""
+class Ensemble(Model):
+    """A model whose members are trained side by side on the same batches, and then combined."""
 
-    def role_scores(self, tables: Tables, queries: list[Query]) -> Tensor:
-        """[B, roles] Every query, as made by `Query.asking_role`, against all roles."""
+    def parts(self) -> list[Model]:
+        raise NotImplementedError
+
+    def finish(self, graph: Graph, validate: Callable[[], float]) -> None:
+        """Called once the best weights are restored, to fit what depends on them. `validate` gives the valid MRR."""
+
+
+def members(model: Model) -> list[Model]:
+    """The models that the recipe trains."""
+    return model.parts() if isinstance(model, Ensemble) else [model]
 
 
 def _product(queries: Tensor, keys: Tensor, bias: Tensor | None) -> Tensor:

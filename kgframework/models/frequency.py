@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from kgframework.facts import Graph, Query, Schema
 from kgframework.index import RoleCounts
 from kgframework.models.base import Model
+from kgframework.models.presets import defaults_from
 from kgframework.models.tables import Tables
 from kgframework.tensors import spans
 
@@ -37,6 +38,7 @@ class Frequency(Model):
     A role is scored in the same way, by how often the entity in the asked slot plays it.
     """
 
+    @defaults_from("frequency")
     def __init__(self, schema: Schema) -> None:
         super().__init__(Counter())
 

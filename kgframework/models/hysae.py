@@ -11,6 +11,7 @@ from kgframework.errors import UserError
 from kgframework.facts import Query, Schema
 from kgframework.models.base import ProductModel
 from kgframework.models.blocks.layers import Dropout, PerArity, ScalarNorm
+from kgframework.models.presets import defaults_from
 from kgframework.models.tables import Embedded, Lookup, Tables
 
 FILTERS, POOL = 8, 4
@@ -92,19 +93,20 @@ class HySAE(ProductModel):
     random. An entity's coordinates then meet the candidates' own from the first step, which W must otherwise learn.
     """
 
+    @defaults_from("hysae_e")
     def __init__(
         self,
         schema: Schema,
-        dim: int = 400,
-        kernels: Sequence[int] = (1,),
-        dilations: Sequence[int] = (1,),
-        weights: Sequence[float] = (1.0,),
-        input_dropout: float = 0.0,
-        feature_dropout: float = 0.0,
-        hidden_dropout: float = 0.0,
-        positions: bool = True,
-        cube: bool = True,
-        identity_start: bool = False,
+        dim: int,
+        kernels: Sequence[int],
+        dilations: Sequence[int],
+        weights: Sequence[float],
+        input_dropout: float,
+        feature_dropout: float,
+        hidden_dropout: float,
+        positions: bool,
+        cube: bool,
+        identity_start: bool,
     ) -> None:
         super().__init__(Lookup(schema, entity=dim, relation=dim, bias=True, init=nn.init.xavier_uniform_))
         if not (len(kernels) == len(dilations) == len(weights) and any(weights)):

@@ -12,6 +12,7 @@ from hydra.core.config_store import ConfigStore
 from kgframework.errors import UserError, unknown
 from kgframework.inference.answers import Answer
 from kgframework.inference.predictor import Predictor, load
+from kgframework.models.presets import preset_of
 from kgframework.runner.config import GROUPS, Settings, compose, flatten, search_path
 from kgframework.runner.launch import checked, choose_folder, launch
 from kgframework.runner.logs import logging_to_terminal
@@ -48,7 +49,7 @@ def train(*overrides: str, config_dir: str | Path | None = None, **keywords: Any
     """
     given = [*map(quote_path, overrides), *search_path([config_dir] if config_dir else [])]
     if isinstance(keywords.get("model"), type):
-        keywords["model"] = _register(keywords["model"])
+        keywords["model"] = preset_of(keywords["model"]) or _register(keywords["model"])
     for group in GROUPS:
         if isinstance(keywords.get(group), str):
             given.append(f"{group}={to_override(keywords.pop(group))}")

@@ -16,10 +16,9 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from kgframework.errors import UserError, unknown
+from kgframework.files import CONF
 from kgframework.runner.overrides import key_of, parse, to_override
 
-_PACKAGE = Path(__file__).parents[1]
-CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"  # installed, or a checkout
 GROUPS = ("model", "dataset", "recipe", "trainer", "logger")
 LAYERS = ("per_model", "tuned")  # optional files that refine a recipe
 

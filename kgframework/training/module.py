@@ -17,7 +17,7 @@ from kgframework.errors import UserError
 from kgframework.evaluation.entities import rank_entities
 from kgframework.evaluation.ranks import metrics
 from kgframework.facts import Batch
-from kgframework.models.base import Model, ProductModel
+from kgframework.models.base import Ensemble, Model, ProductModel, members
 from kgframework.models.tables import Lookup
 from kgframework.recipe import Recipe
 from kgframework.training.hardware import peak_memory_mb, wants_bfloat16
@@ -49,8 +49,8 @@ class LinkPredictor(LightningModule):
 
     def setup(self, stage: str) -> None:
         recipe, device = self.recipe, self.trainer.strategy.root_device
-        loss = choose_loss(recipe.loss, self.data.train.entities * len(self.model.parts()), device)
-        self.recipe_losses = {part: partial(loss, part, recipe=recipe) for part in self.model.parts()}
+        loss = choose_loss(recipe.loss, self.data.train.entities * len(members(self.model)), device)
+        self.recipe_losses = {part: partial(loss, part, recipe=recipe) for part in members(self.model)}
         self.in_bfloat16 = wants_bfloat16(recipe.precision, device)
         self.epochs = self.trainer.max_epochs or 0
 
@@ -117,7 +117,8 @@ class LinkPredictor(LightningModule):
         """Let the model fit what rests on its trained weights. A resumed run repeats this, with the same result."""
         started = time.perf_counter()
         torch.manual_seed(self.seed)
-        self.model.eval().finish(self.data.train, lambda: self._measure()["mrr"])
+        if isinstance(model := self.model.eval(), Ensemble):
+            model.finish(self.data.train, lambda: self._measure()["mrr"])
         if distributed.is_initialized():  # sums on a GPU differ in their last bits, and all must rank with one model
             for value in self.model.state_dict().values():
                 distributed.broadcast(value, src=0)

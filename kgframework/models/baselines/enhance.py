@@ -7,6 +7,7 @@ from torch.nn.functional import leaky_relu
 from kgframework.facts import Query, Schema
 from kgframework.models.blocks.layers import Dropout, PerArity
 from kgframework.models.blocks.pairs import Groups, PairModel, Scorer
+from kgframework.models.presets import defaults_from
 from kgframework.models.tables import Embedded, Lookup
 
 
@@ -30,7 +31,8 @@ class EnhancE(PairModel):
     gradient. z_ij is a sum of three terms, so a candidate's are made once per position.
     """
 
-    def __init__(self, schema: Schema, dim: int = 200, filters: int = 5, stride: int = 2, dropout: float = 0.2) -> None:
+    @defaults_from("enhance")
+    def __init__(self, schema: Schema, dim: int, filters: int, stride: int, dropout: float) -> None:
         read = len(range(0, dim, stride))  # the filters never meet an entity's other entries
         super().__init__(Lookup(schema, entity=read, relation=dim), dropout)
         self.pair_width = 4 * min(schema.arities[-1], 8) * dim

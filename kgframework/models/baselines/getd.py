@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from kgframework.errors import UserError
 from kgframework.facts import Schema
 from kgframework.models.blocks.cores import CoreModel, contract
+from kgframework.models.presets import defaults_from
 
 LARGEST_CORE = 2**28  # entries: 4 GB with the gradient and Adam's moments
 
@@ -36,14 +37,15 @@ class NTuckER(OneArity):
     `entries`.
     """
 
+    @defaults_from("n_tucker")
     def __init__(
         self,
         schema: Schema,
-        dim: int | None = None,
-        entries: int = 10**7,
-        input_dropout: float = 0.0,
-        hidden_dropout: float = 0.0,
-        init: Sequence[float] | None = None,
+        dim: int | None,
+        entries: int,
+        input_dropout: float,
+        hidden_dropout: float,
+        init: Sequence[float] | None,
     ) -> None:
         modes = schema.arities[-1] + 1
         dim = dim or max((size for size in range(2, 101) if size**modes <= entries), default=2)
@@ -64,14 +66,15 @@ class GETD(OneArity):
     The ring has a factor per mode, as in every published setting, so the core itself is never built.
     """
 
+    @defaults_from("getd")
     def __init__(
         self,
         schema: Schema,
-        dim: int = 25,
-        rank: int = 40,
-        input_dropout: float = 0.0,
-        hidden_dropout: float = 0.0,
-        init: Sequence[float] | None = None,
+        dim: int,
+        rank: int,
+        input_dropout: float,
+        hidden_dropout: float,
+        init: Sequence[float] | None,
     ) -> None:
         super().__init__(schema, dim, input_dropout, hidden_dropout, init)
         self.ring = nn.Parameter(torch.empty(schema.arities[0] + 1, dim, rank, rank).uniform_(-0.1, 0.1))

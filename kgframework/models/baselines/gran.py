@@ -9,6 +9,7 @@ from kgframework.facts import Schema
 from kgframework.models.base import ProductModel
 from kgframework.models.blocks.masked import A, Layout, MaskedModel, O, R, S
 from kgframework.models.features import lookup_or_features
+from kgframework.models.presets import defaults_from
 
 small_normal = partial(nn.init.trunc_normal_, std=0.02, a=-0.04, b=0.04)
 
@@ -22,6 +23,7 @@ class GRAN(MaskedModel, ProductModel):
     vectors, and roles have no output bias. The other keywords are `MaskedModel`'s.
     """
 
-    def __init__(self, schema: Schema, dim: int = 128, **scorer: Any) -> None:
+    @defaults_from("gran")
+    def __init__(self, schema: Schema, dim: int, **scorer: Any) -> None:
         encoder = lookup_or_features(schema, entity=dim, role=dim, bias=True, init=small_normal)
         super().__init__(encoder, Layout([(R, S), (R, O), (R, A)], typed=False, twin_roles=False), dim, **scorer)

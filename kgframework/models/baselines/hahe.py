@@ -13,6 +13,7 @@ from kgframework.models.baselines.gran import small_normal
 from kgframework.models.blocks.layers import Dropout
 from kgframework.models.blocks.masked import Layout, MaskedModel, all_pairs
 from kgframework.models.features import lookup_or_features, softmax_by
+from kgframework.models.presets import defaults_from
 from kgframework.models.tables import Tables
 from kgframework.tensors import scramble
 
@@ -72,17 +73,16 @@ class HAHE(MaskedModel, ProductModel):
     share of the facts is picked by a hash, not from the top of the file; and a step's answers are left out of it.
     """
 
-    reads_facts = True
-
+    @defaults_from("hahe")
     def __init__(
         self,
         schema: Schema,
-        dim: int = 128,
-        heads: int = 4,
-        graph_layers: int = 2,
-        graph_dropout: float = 0.1,
-        hyperedges: int = 2048,
-        graph_share: float = 0.15,
+        dim: int,
+        heads: int,
+        graph_layers: int,
+        graph_dropout: float,
+        hyperedges: int,
+        graph_share: float,
         **scorer: Any,
     ) -> None:
         encoder = HypergraphAttention(schema, dim, graph_layers, heads, graph_dropout, hyperedges, graph_share)

@@ -7,6 +7,7 @@ from kgframework.facts import Query, Schema
 from kgframework.models.blocks.pairs import BlockNorm, Groups, PairModel, Scorer, uniform_by_width, windows
 from kgframework.models.blocks.statements import asked_part, least_qualifier, triple
 from kgframework.models.features import lookup_or_features
+from kgframework.models.presets import defaults_from
 from kgframework.models.tables import Embedded
 
 
@@ -19,7 +20,8 @@ class HINGE(PairModel):
     and added to the query's. The authors also train on facts with a wrong predicate or key.
     """
 
-    def __init__(self, schema: Schema, dim: int = 100, filters: int = 400, dropout: float = 0.0) -> None:
+    @defaults_from("hinge")
+    def __init__(self, schema: Schema, dim: int, filters: int, dropout: float) -> None:
         super().__init__(lookup_or_features(schema, entity=dim, role=dim, init=uniform_by_width), dropout)
         self.pair_width = 5 * filters * (dim - 2)
         self.triple_filters, self.pair_filters = (

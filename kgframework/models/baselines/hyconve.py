@@ -10,6 +10,7 @@ from kgframework.facts import Batch, Query, Schema
 from kgframework.models.blocks.layers import Dropout, PerArity
 from kgframework.models.blocks.pairs import BlockNorm, Groups, PairModel, Scorer, some_pairs
 from kgframework.models.features import lookup_or_features
+from kgframework.models.presets import defaults_from
 from kgframework.models.tables import Embedded, Tables
 
 
@@ -38,7 +39,8 @@ class HyConvE(PairModel):
     the layers.
     """
 
-    def __init__(self, schema: Schema, dim: int = 400, dropout: float = 0.2, penalty: float = 0.15) -> None:
+    @defaults_from("hyconve")
+    def __init__(self, schema: Schema, dim: int, dropout: float, penalty: float) -> None:
         super().__init__(lookup_or_features(schema, entity=dim, relation=dim, init=nn.init.xavier_uniform_))
         if dim % 2:
             raise UserError(f"model.dim must be even, not {dim}.")

@@ -10,6 +10,7 @@ from kgframework.facts import Schema
 from kgframework.models.base import ProductModel
 from kgframework.models.blocks.layers import Dropout
 from kgframework.models.blocks.positions import Rotation, initialiser, leading, multiply
+from kgframework.models.presets import defaults_from
 from kgframework.models.tables import Embedded, Lookup
 
 
@@ -21,9 +22,8 @@ class HSimplE(ProductModel):
     A is the dataset's largest arity, where the authors' code always takes 6. A query's candidates share a dropout mask.
     """
 
-    def __init__(
-        self, schema: Schema, dim: int = 200, dropout: float = 0.0, init: Sequence[float] | None = None
-    ) -> None:
+    @defaults_from("hsimple")
+    def __init__(self, schema: Schema, dim: int, dropout: float, init: Sequence[float] | None) -> None:
         super().__init__(Lookup(schema, entity=dim, relation=dim, init=initialiser(init)))
         self.rotation, self.dropout = Rotation(schema, dim), Dropout(dropout)
 
@@ -44,15 +44,16 @@ class HypE(ProductModel):
     dropout, and their b, which shifts a row of scores as a whole, is left out.
     """
 
+    @defaults_from("hype")
     def __init__(
         self,
         schema: Schema,
-        dim: int = 200,
-        filters: int = 6,
-        stride: int = 2,
-        input_dropout: float = 0.0,
-        dropout: float = 0.0,
-        init: Sequence[float] | None = None,
+        dim: int,
+        filters: int,
+        stride: int,
+        input_dropout: float,
+        dropout: float,
+        init: Sequence[float] | None,
     ) -> None:
         if min(filters, stride) < 1:
             raise UserError("model.filters and model.stride must be at least 1.")

@@ -11,6 +11,7 @@ from kgframework.errors import UserError
 from kgframework.facts import Batch, Facts, Graph, Schema
 from kgframework.models.baselines.hype import HSimplE
 from kgframework.models.blocks.rules import Network
+from kgframework.models.presets import defaults_from
 from kgframework.models.tables import Tables
 
 
@@ -28,14 +29,15 @@ class HyperMLN(HSimplE):
     out the hidden facts, which raises its figures; neither is reproduced.
     """
 
+    @defaults_from("hypermln")
     def __init__(
         self,
         schema: Schema,
-        rounds: int = 2,
-        precision: float = 0.0,
-        threshold: float = 0.5,
-        temperature: float = 100.0,
-        relative: bool = False,
+        rounds: int,
+        precision: float,
+        threshold: float,
+        temperature: float,
+        relative: bool,
         **settings: Any,
     ) -> None:
         super().__init__(schema, **settings)

@@ -10,6 +10,7 @@ from kgframework.models.base import ProductModel
 from kgframework.models.blocks.links import Links
 from kgframework.models.blocks.statements import asked_part
 from kgframework.models.features import mean_by, softmax_by
+from kgframework.models.presets import defaults_from
 from kgframework.models.tables import Embedded, Tables
 from kgframework.tensors import spans
 
@@ -112,18 +113,17 @@ class InGram(ProductModel):
     They draw new noise for each update. On a fixed graph we keep one draw, which tells the ids apart, unless `redraw`.
     """
 
-    reads_facts = True
-
+    @defaults_from("ingram")
     def __init__(
         self,
         schema: Schema,
-        dim: int = 32,
-        entity_hidden: int = 256,
-        relation_hidden: int = 128,
-        layers: int = 2,
-        heads: int = 8,
-        bins: int = 10,
-        redraw: bool = False,
+        dim: int,
+        entity_hidden: int,
+        relation_hidden: int,
+        layers: int,
+        heads: int,
+        bins: int,
+        redraw: bool,
     ) -> None:
         if entity_hidden % heads or relation_hidden % heads:
             raise UserError(f"model.entity_hidden and model.relation_hidden must be multiples of model.heads={heads}.")

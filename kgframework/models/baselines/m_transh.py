@@ -10,6 +10,7 @@ from kgframework.facts import Batch, Schema
 from kgframework.models.base import Model
 from kgframework.models.blocks.layers import Dropout
 from kgframework.models.blocks.positions import initialiser, leading
+from kgframework.models.presets import defaults_from
 from kgframework.models.tables import Embedded, Lookup, Tables
 
 
@@ -26,14 +27,9 @@ class MTransH(Model):
 
     pair_width = 4
 
+    @defaults_from("m_transh")
     def __init__(
-        self,
-        schema: Schema,
-        dim: int = 100,
-        constrained: bool = True,
-        squared: bool = True,
-        dropout: float = 0.0,
-        scale: float = 0.1,
+        self, schema: Schema, dim: int, constrained: bool, squared: bool, dropout: float, scale: float
     ) -> None:
         tables = Lookup(schema, entity=dim, relation=2 * dim + schema.arities[-1], init=initialiser((0, scale)))
         nn.init.normal_(tables.relation[:, 2 * dim :])  # small position weights would starve the entities

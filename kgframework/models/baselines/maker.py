@@ -11,6 +11,7 @@ from kgframework.models.blocks.pairs import Groups, PairModel, Scorer
 from kgframework.models.blocks.role_graph import PATTERNS, pattern_counts
 from kgframework.models.blocks.statements import asked_part, triple
 from kgframework.models.features import mean_by, seen_or
+from kgframework.models.presets import defaults_from
 from kgframework.models.tables import Embedded, Lookup, Tables
 
 # Two relations share an entity as head and head, head and tail, tail and head, or tail and tail.
@@ -68,9 +69,8 @@ class MaKEr(PairModel):
     role graph, which counts each as often as it occurs; the authors count it once per pair of relations.
     """
 
-    reads_facts = True
-
-    def __init__(self, schema: Schema, dim: int = 32, bases: int = 4, layers: int = 2) -> None:
+    @defaults_from("maker")
+    def __init__(self, schema: Schema, dim: int, bases: int, layers: int) -> None:
         super().__init__(Encoder(schema, dim, bases, layers))
         self.pair_width = 2 * dim
 

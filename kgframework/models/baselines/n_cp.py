@@ -9,6 +9,7 @@ from kgframework.facts import Schema
 from kgframework.models.base import ProductModel
 from kgframework.models.blocks.layers import Dropout
 from kgframework.models.blocks.positions import initialiser, leading, multiply
+from kgframework.models.presets import defaults_from
 from kgframework.models.tables import Embedded, Lookup
 
 
@@ -20,9 +21,8 @@ class NCP(ProductModel):
     An entity has an unrelated vector e^(i) for each position up to the dataset's largest arity.
     """
 
-    def __init__(
-        self, schema: Schema, dim: int = 50, dropout: float = 0.0, init: Sequence[float] | None = None
-    ) -> None:
+    @defaults_from("n_cp")
+    def __init__(self, schema: Schema, dim: int, dropout: float, init: Sequence[float] | None) -> None:
         super().__init__(Lookup(schema, entity=schema.arities[-1] * dim, relation=dim, init=initialiser(init)))
         self.positions, self.dropout = schema.arities[-1], Dropout(dropout)
 

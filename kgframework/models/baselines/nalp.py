@@ -9,6 +9,7 @@ from torch.nn.functional import softplus
 
 from kgframework.facts import Batch, Facts, Query, Schema
 from kgframework.models.blocks.pairs import BlockNorm, Groups, PairModel, Scorer, uniform_by_width
+from kgframework.models.presets import defaults_from
 from kgframework.models.tables import Embedded, Lookup, Tables
 
 
@@ -21,15 +22,8 @@ class NaLP(PairModel):
     candidate needs two vectors per role. The authors also train on facts with a wrong role; our losses replace values.
     """
 
-    def __init__(
-        self,
-        schema: Schema,
-        dim: int = 100,
-        filters: int = 200,
-        hidden: int = 1000,
-        dropout: float = 0.0,
-        type_dim: int = 0,
-    ) -> None:
+    @defaults_from("nalp")
+    def __init__(self, schema: Schema, dim: int, filters: int, hidden: int, dropout: float, type_dim: int = 0) -> None:
         super().__init__(Lookup(schema, entity=dim + type_dim, role=dim + type_dim, init=uniform_by_width), dropout)
         self.dim, self.pair_width = dim, 4 * hidden
         self.of_role, self.of_value = nn.Linear(dim, filters, bias=False), nn.Linear(dim, filters, bias=False)
@@ -65,16 +59,17 @@ class TNaLPPlus(NaLP):
     is the logistic loss against facts in which 1 to n - 1 pairs are replaced by pairs from the training facts.
     """
 
+    @defaults_from("tnalp_plus")
     def __init__(
         self,
         schema: Schema,
-        dim: int = 100,
-        filters: int = 200,
-        hidden: int = 1000,
-        dropout: float = 0.0,
-        type_dim: int = 30,
-        type_hidden: int = 200,
-        pair_negatives: float = 0.5,
+        dim: int,
+        filters: int,
+        hidden: int,
+        dropout: float,
+        type_dim: int,
+        type_hidden: int,
+        pair_negatives: float,
     ) -> None:
         super().__init__(schema, dim, filters, hidden, dropout, type_dim)
         self.pair_negatives = pair_negatives

@@ -13,6 +13,7 @@ from kgframework.facts import Query, Schema
 from kgframework.models.blocks.pairs import Groups, PairModel, Scorer, uniform_by_width
 from kgframework.models.blocks.statements import asked_part, least_qualifier, triple
 from kgframework.models.features import lookup_or_features
+from kgframework.models.presets import defaults_from
 from kgframework.models.tables import Embedded
 
 
@@ -27,15 +28,16 @@ class NeuInfer(PairModel):
     `biases` are the first biases of p and q. The logit is flat in q unless λp ≪ q ≪ 1, so a softmax wants them low.
     """
 
+    @defaults_from("neuinfer")
     def __init__(
         self,
         schema: Schema,
-        dim: int = 100,
-        layers: Sequence[int] = (200, 100),
-        hidden: int = 1200,
-        validity: float = 0.1,
-        biases: Sequence[float] = (0.0, 0.0),
-        dropout: float = 0.0,
+        dim: int,
+        layers: Sequence[int],
+        hidden: int,
+        validity: float,
+        biases: Sequence[float],
+        dropout: float,
     ) -> None:
         super().__init__(lookup_or_features(schema, entity=dim, role=dim, init=uniform_by_width), dropout)
         if not layers or len(biases) != 2 or not 0 < validity < 1:

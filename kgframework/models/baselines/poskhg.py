@@ -7,6 +7,7 @@ from torch import Tensor
 from kgframework.facts import Schema
 from kgframework.models.baselines.ram import RAM
 from kgframework.models.blocks.positions import Rotation
+from kgframework.models.presets import defaults_from
 from kgframework.models.tables import Embedded
 
 
@@ -19,6 +20,7 @@ class PosKHG(RAM):
     slot's rotation, or none; we give every slot its own.
     """
 
+    @defaults_from("poskhg")
     def __init__(self, schema: Schema, **settings: Any) -> None:
         super().__init__(schema, **settings)
         self.rotation = Rotation(schema, self.multiplicity * self.basis.shape[1])

@@ -9,6 +9,7 @@ from torch.nn.functional import softplus
 
 from kgframework.facts import Batch, Schema
 from kgframework.models.baselines.m_transh import MTransH
+from kgframework.models.presets import defaults_from
 from kgframework.models.tables import Tables
 
 
@@ -21,7 +22,8 @@ class RAE(MTransH):
     trains the two terms in turns; we train their sum, with λ = `relatedness`. The MLP plays no part in ranking.
     """
 
-    def __init__(self, schema: Schema, hidden: int = 400, relatedness: float = 0.1, **settings: Any) -> None:
+    @defaults_from("rae")
+    def __init__(self, schema: Schema, hidden: int, relatedness: float, **settings: Any) -> None:
         super().__init__(schema, **settings)
         self.relatedness = relatedness
         self.related = nn.Sequential(nn.Linear(2 * self.dim, hidden), nn.ReLU(), nn.Linear(hidden, 1))

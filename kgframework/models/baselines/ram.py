@@ -9,6 +9,7 @@ from kgframework.facts import Schema
 from kgframework.models.base import ProductModel
 from kgframework.models.blocks.layers import Dropout, PerArity
 from kgframework.models.blocks.positions import Init, initialiser, multiply
+from kgframework.models.presets import defaults_from
 from kgframework.models.tables import Embedded, Lookup
 
 
@@ -34,16 +35,17 @@ class RAM(ProductModel):
     n slots, which shrinks scores by about n^n; `balanced` is our remedy, and makes it sum to n.
     """
 
+    @defaults_from("ram")
     def __init__(
         self,
         schema: Schema,
-        dim: int = 50,
-        parts: int = 2,
-        bases: int = 10,
-        role_dropout: float = 0.0,
-        entity_dropout: float = 0.0,
-        balanced: bool = False,
-        init: Sequence[float] | None = None,
+        dim: int,
+        parts: int,
+        bases: int,
+        role_dropout: float,
+        entity_dropout: float,
+        balanced: bool,
+        init: Sequence[float] | None,
     ) -> None:
         draw = initialiser(None if init is None else (0, 1))  # roles that begin alike are slow to come apart
         tables = Lookup(schema, entity=parts * dim, relation=schema.arities[-1] * bases, init=initialiser(init))

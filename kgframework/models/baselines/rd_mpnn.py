@@ -9,6 +9,7 @@ from kgframework.facts import Graph, Query, Schema
 from kgframework.models.blocks.layers import Dropout
 from kgframework.models.blocks.pairs import BlockNorm, Groups, PairModel, Scorer, some_pairs, windows
 from kgframework.models.blocks.positions import leading
+from kgframework.models.presets import defaults_from
 from kgframework.models.tables import Embedded, Lookup, Tables
 
 log = logging.getLogger(__name__)
@@ -63,19 +64,20 @@ class RDMPNN(PairModel):
     The layer D runs once per query and candidate, and no factorisation avoids that: validate on a sample.
     """
 
+    @defaults_from("rd_mpnn")
     def __init__(
         self,
         schema: Schema,
-        dim: int = 100,
-        filters: int = 200,
-        encoder_dropout: float = 0.2,
-        feature_dropout: float = 0.3,
-        hidden_dropout: float = 0.1,
-        message_scale: float = 1.0,
-        hide_answers: bool = True,
+        dim: int,
+        filters: int,
+        encoder_dropout: float,
+        feature_dropout: float,
+        hidden_dropout: float,
+        message_scale: float,
+        hide_answers: bool,
     ) -> None:
         super().__init__(Encoder(schema, dim, encoder_dropout, message_scale))
-        self.reads_facts, self.pair_width = hide_answers, 2 * (filters * (dim - 2) + dim)
+        self.hide_answers, self.pair_width = hide_answers, 2 * (filters * (dim - 2) + dim)
         self.filters = nn.Parameter(torch.empty(schema.arities[-1] + 1, 3, filters).uniform_(-0.25, 0.25))
         self.dense = nn.Linear(filters * (dim - 2), dim, bias=False)
         self.feature_norm, self.hidden_norm = BlockNorm(filters), BlockNorm(dim)

@@ -8,6 +8,7 @@ from kgframework.errors import UserError
 from kgframework.facts import Query, Schema
 from kgframework.models.blocks.pairs import Groups, PairModel, Scorer
 from kgframework.models.blocks.positions import initialiser, leading
+from kgframework.models.presets import defaults_from
 from kgframework.models.tables import Embedded, Lookup
 
 
@@ -20,14 +21,8 @@ class ReAlE(PairModel):
     constant that β can learn as well. Dropout, which they do not use, acts on the visible entities.
     """
 
-    def __init__(
-        self,
-        schema: Schema,
-        dim: int = 200,
-        window: int = 2,
-        dropout: float = 0.0,
-        init: Sequence[float] | None = None,
-    ) -> None:
+    @defaults_from("reale")
+    def __init__(self, schema: Schema, dim: int, window: int, dropout: float, init: Sequence[float] | None) -> None:
         if window < 1 or dim % window:
             raise UserError(f"model.dim={dim} cannot be cut into windows of model.window={window}.")
         windows = dim // window

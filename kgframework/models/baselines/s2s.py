@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from kgframework.errors import UserError
 from kgframework.facts import Batch, Graph, Schema
 from kgframework.models.blocks.cores import CoreModel, contract
+from kgframework.models.presets import defaults_from
 from kgframework.models.tables import Tables
 
 LARGEST_CORE = 4096  # entries; a higher arity reads fewer blocks to stay within it
@@ -75,16 +76,17 @@ class S2S(CoreModel):
     the first min(n, K) blocks, and fewer from arity 6. Entity vectors are not held to unit length.
     """
 
+    @defaults_from("s2s")
     def __init__(
         self,
         schema: Schema,
-        dim: int = 512,
-        blocks: int = 4,
-        search: float = 0.5,
-        confidence: float = 0.0,
-        input_dropout: float = 0.0,
-        hidden_dropout: float = 0.0,
-        init: Sequence[float] | None = None,
+        dim: int,
+        blocks: int,
+        search: float,
+        confidence: float,
+        input_dropout: float,
+        hidden_dropout: float,
+        init: Sequence[float] | None,
     ) -> None:
         super().__init__(schema, dim, input_dropout, hidden_dropout, init, nn.init.xavier_uniform_)
         if blocks < 1 or dim % blocks:

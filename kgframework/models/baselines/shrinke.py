@@ -9,6 +9,7 @@ from kgframework.facts import Schema
 from kgframework.models.blocks.pairs import Groups, PairModel, Scorer
 from kgframework.models.blocks.statements import as_object_query, complex_product
 from kgframework.models.features import lookup_or_features
+from kgframework.models.presets import defaults_from
 from kgframework.models.tables import Embedded
 
 START = -2.0  # of δ. A box that holds every entity tells them apart only faintly
@@ -26,7 +27,8 @@ class ShrinkE(PairModel):
     s shifts a row of scores as a whole and is left out.
     """
 
-    def __init__(self, schema: Schema, dim: int = 200, dropout: float = 0.0) -> None:
+    @defaults_from("shrinke")
+    def __init__(self, schema: Schema, dim: int, dropout: float) -> None:
         super().__init__(lookup_or_features(schema, entity=dim, role=4 * dim, bias=True), dropout)
         if dim % 2:
             raise UserError(f"model.dim must be even, not {dim}.")

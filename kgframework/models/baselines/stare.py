@@ -11,6 +11,7 @@ from kgframework.models.base import ProductModel
 from kgframework.models.blocks.layers import Dropout
 from kgframework.models.blocks.statements import as_object_query, complex_product
 from kgframework.models.features import lookup_or_features
+from kgframework.models.presets import defaults_from
 from kgframework.models.tables import Embedded, Lookup, Tables
 
 PREDICATE_SHARE = 0.8
@@ -80,22 +81,23 @@ class StarE(ProductModel):
     mean. Their encoder reads the very facts that a step asks about, which `hide_answers=False` repeats.
     """
 
+    @defaults_from("stare")
     def __init__(
         self,
         schema: Schema,
-        dim: int = 200,
-        graph_layers: int = 2,
-        layers: int = 2,
-        heads: int = 4,
-        hidden: int = 512,
-        dropout: float = 0.1,
-        layer_dropout: float = 0.3,
-        hide_answers: bool = True,
+        dim: int,
+        graph_layers: int,
+        layers: int,
+        heads: int,
+        hidden: int,
+        dropout: float,
+        layer_dropout: float,
+        hide_answers: bool,
     ) -> None:
         if dim % 2 or dim % heads:
             raise UserError(f"model.dim must be even and a multiple of model.heads={heads}, not {dim}.")
         super().__init__(Encoder(schema, dim, graph_layers, dropout, layer_dropout))
-        self.reads_facts = hide_answers
+        self.hide_answers = hide_answers
         self.position = nn.Parameter(torch.randn(schema.arities[-1] - 1, 2, dim) * 0.3)
         self.layers = nn.Sequential(
             *(nn.TransformerEncoderLayer(dim, heads, hidden, dropout, batch_first=True) for _ in range(layers))

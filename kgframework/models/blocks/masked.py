@@ -45,12 +45,12 @@ class MaskedModel(Model):
         encoder: nn.Module,
         layout: Layout,
         dim: int,
-        layers: int = 2,
-        heads: int = 4,
-        feed_forward: int = 256,
-        dropout: float = 0.1,
-        role_share: float = 0.25,
-        role_smoothing: float = 0.1,
+        layers: int,
+        heads: int,
+        feed_forward: int,
+        dropout: float,
+        role_share: float,
+        role_smoothing: float,
     ) -> None:
         super().__init__(encoder)
         if not (0 <= role_share <= 1 and 0 <= role_smoothing <= 1):

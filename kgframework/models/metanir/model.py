@@ -14,6 +14,7 @@ from kgframework.models.blocks.layers import Dropout
 from kgframework.models.blocks.masked import Layout, MaskedModel, all_pairs
 from kgframework.models.features import Features, mean_by
 from kgframework.models.metanir.overlaps import ENTITY_OVERLAPS, ROLE_OVERLAPS, Gate, Walks
+from kgframework.models.presets import defaults_from
 from kgframework.models.tables import Tables
 
 
@@ -79,17 +80,18 @@ class MetaNIR(MaskedModel):
     Table 4's ablations are `role_features=False`, `entity_features=False`, `graph_layers=0` and `tasks.hidden=[0,0]`.
     """
 
-    reads_facts = reads_support = True
+    reads_support = True
 
+    @defaults_from("metanir")
     def __init__(
         self,
         schema: Schema,
-        dim: int = 64,
-        graph_layers: int = 2,
-        graph_dropout: float = 0.1,
-        role_features: bool = True,
-        entity_features: bool = True,
-        overlaps: Sequence[str] = ENTITY_OVERLAPS,
+        dim: int,
+        graph_layers: int,
+        graph_dropout: float,
+        role_features: bool,
+        entity_features: bool,
+        overlaps: Sequence[str],
         **scorer: Any,
     ) -> None:
         features = Features(schema, dim, role=dim, role_features=role_features, entity_features=entity_features)

@@ -36,6 +36,8 @@ class Embedding(ProductModel):
     score(e) = W (Drop(LN(layers(x))) ⊙ (1 + gate(asked role))) · LN(e) / √d + b_e
     """
 
+    hide_answers = False  # `encode` reads no facts
+
     def __init__(
         self, schema: Schema, dim: int, layers: int, input_dropout: float, dropout: float, fold: int, folds: int
     ) -> None:

@@ -12,7 +12,8 @@ from torch import Tensor, nn
 from kgframework.errors import UserError
 from kgframework.facts import UNSEEN, Graph, Query, Schema
 from kgframework.keys import fact_keys, query_keys
-from kgframework.models.base import Model
+from kgframework.models.base import Ensemble, Model
+from kgframework.models.presets import defaults_from
 from kgframework.models.tables import Tables
 from kgframework.models.witness.embedding import Embedding
 from kgframework.models.witness.evidence import Evidence, Inputs, Logits, Shortlist
@@ -37,7 +38,7 @@ class GraphTables(Tables):
     embedded: dict[Embedding, Tables]
 
 
-class Witness(Model):
+class Witness(Ensemble):
     """Embeddings and counted evidence propose a shortlist, and a small network that knows no id reranks it.
 
     An embedding is far surer of the facts that it was trained on than of new ones, so the reranker must not learn from
@@ -49,25 +50,26 @@ class Witness(Model):
     trust: Tensor
     trained: Tensor
 
+    @defaults_from("witness")
     def __init__(
         self,
         schema: Schema,
-        embeddings: int = 2,
-        folds: int = 12,
-        dim: int = 128,
-        layers: int = 1,
-        input_dropout: float = 0.3,
-        dropout: float = 0.1,
-        evidence: bool = True,
-        shortlist: int = 64,
-        fanout: int = 16,
-        trials: int = 1024,
-        rehearsals: int = 5,
-        cases: int = 30000,
-        judge_dim: int = 64,
-        judge_epochs: int = 5,
-        withheld: float = 1.0,
-        squares: int = 0,  # what a stored model without this setting has
+        embeddings: int,
+        folds: int,
+        dim: int,
+        layers: int,
+        input_dropout: float,
+        dropout: float,
+        evidence: bool,
+        shortlist: int,
+        fanout: int,
+        trials: int,
+        rehearsals: int,
+        cases: int,
+        judge_dim: int,
+        judge_epochs: int,
+        withheld: float,
+        squares: int,
     ) -> None:
         super().__init__(nn.Identity())
         embeddings = 0 if schema.inductive else embeddings

@@ -1,0 +1,26 @@
+"""What release 0.1.0 stored (format 1), in today's form. Old class paths and old defaults live only here."""
+
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from kgframework.models.presets import built_in_classes
+
+MOVED = {
+    "kgframework.data.demo.demo": "kgframework.data.benchmarks.demo.demo",
+    "kgframework.data.demo.demo_inductive": "kgframework.data.benchmarks.demo.demo_inductive",
+    "kgframework.data.rebuilt.rebuilt": "kgframework.data.benchmarks.rebuilt.rebuilt",
+}
+
+
+def migrate_settings(settings: dict[str, Any]) -> dict[str, Any]:
+    """The settings of a format 1 run, as they are written today for the same model and data."""
+    model, dataset = settings["model"], settings.get("dataset", {})
+    module, _, name = model["_target_"].rpartition(".")
+    if module.startswith("kgframework.models.") and name in built_in_classes():
+        defaults = yaml.safe_load(Path(__file__).with_name("format1_defaults.yaml").read_bytes()).get(name, {})
+        settings = settings | {"model": defaults | model | {"_target_": built_in_classes()[name]}}
+    if dataset.get("_target_") in MOVED:
+        settings = settings | {"dataset": dataset | {"_target_": MOVED[dataset["_target_"]]}}
+    return settings
