@@ -14,18 +14,21 @@ from recorded import RECORDED, Key, Row, values
 from kgframework.errors import UserError, unknown
 from kgframework.reporting.published import Published, best_of, published, title
 from kgframework.reporting.tables import NONE, NOT_RUN, Cell, Number, Table, count, heading, mean
+from kgframework.runner.config import CONF
 from kgframework.runs import METRICS
 
 Recorded = dict[Key, list[Row]]
 
+MODELS = {path.stem for path in (CONF / "model").glob("*.yaml")}
 PARTIAL = {"wikipeople": "wikipeople_partial"}  # stands in where the full benchmark has not been run
 OTHER_FILES = "† Published on files that are not ours, or not known to be."
+MARKS = "‡ Read at second hand. § It may have been trained on train alone."
 SEEDS = "Mean ± standard deviation over seeds, with their number in brackets."
 
 
 def paper(recorded: Recorded, dataset: str, split: str = "test") -> Table:
     """Each figure that the papers give for a dataset, with ours before it."""
-    theirs = published(dataset, split)
+    theirs = {model: row for model, row in published(dataset, split).items() if model in MODELS}
     metrics = [metric for metric in METRICS if any(metric in row.metrics for row in theirs.values())]
     rows = []
     for model in [*theirs, "witness", "frequency"]:
@@ -69,15 +72,22 @@ def best(recorded: Recorded, model: str, datasets: str) -> Table:
     """A model against the best published MRR, and against the best of our other models."""
     rows: list[list[Cell]] = []
     for dataset in _list(datasets):
-        key, their = Key(_measured_on(recorded, dataset, model), model), best_of(published(dataset))
-        rivals = [k for k in recorded if k.dataset == key.dataset and k.model != model and not k.variant]
-        differs = their is not None and (key.dataset != dataset or not their.same_files)
+        key = Key(_measured_on(recorded, dataset, model), model)
+        theirs = [best_of(published(dataset, refit=refit)) for refit in (False, True)]
+        differs = any(their and (key.dataset != dataset or not their.same_files) for their in theirs)
         row: list[Cell] = [title(key.dataset) + " †" * differs, _seeds(recorded, key), _cell(recorded, key, "test/mrr")]
-        row += [their.cell(), their.model] if their else [NONE, NONE]
-        rival = next(iter(_best_first(recorded, rivals)), None)
-        rows.append(row + ([_cell(recorded, rival, "test/mrr"), _label(rival)] if rival else [NOT_RUN, NONE]))
-    header = ["Dataset", "Seeds", model, "Best published", "By", "Our best other model", "Which"]
-    return Table(header, rows, _with_footnote("Test MRR against all entities.", rows))
+        rivals = [k for k in recorded if k.dataset == key.dataset and k.model != model and not k.variant]
+        rival = [f"{_cell(recorded, k, 'test/mrr')} {_label(k)}" for k in _best_first(recorded, rivals)]
+        rows.append([*row, *map(_cited, theirs), rival[0] if rival else NONE])
+    header = ["Dataset", "Seeds", f"{model}, trained on train", "Best published, on train"]
+    header += ["Best published, on train and valid", "Our best other model"]
+    return Table(header, rows, _with_footnote(f"Test MRR against all entities, over every slot. {MARKS}", rows))
+
+
+def _cited(their: Published | None) -> str:
+    if their is None:
+        return NONE
+    return f"{their.cell()} {title(their.model)}" + " ‡" * their.second_hand + " §" * (their.trained_on == "unknown")
 
 
 def matrix(recorded: Recorded, models: str, datasets: str, figure: str = "test/mrr") -> Table:

@@ -86,8 +86,15 @@ def test_partial_and_rebuilt_data_are_labelled():
     rows = {Key("wikipeople_partial", "hysae_e"): [row(0.4)], Key("wd_ext", "hysae_e"): [row(0.3)]}
     assert cells(manual.paper(rows, "wikipeople"))["hysae_e (partial)"][1] == "0.400"
     table = cells(manual.best(rows, "hysae_e", "wikipeople,wd_ext"))
-    assert table["WikiPeople (partial) †"][1:3] == ["0.400", "0.454"]
+    assert table["WikiPeople (partial) †"][1:3] == ["0.400", "0.491 KREPE ‡"]
     assert table["WD-Ext (rebuilt)"][1:3] == ["0.300", "–"]
+
+
+def test_the_best_published_result_says_what_it_was_trained_on():
+    table = manual.best({Key("jf17k_4", "witness"): [row(0.3)]}, "witness", "jf17k_4")
+    found = dict(zip(table.header, table.rows[0], strict=True))
+    assert found["Best published, on train"] == "0.834 HySAE-E"
+    assert found["Best published, on train and valid"] == "0.852 GRAN"
 
 
 def test_costs_come_from_one_machine_and_chance_from_the_candidates():

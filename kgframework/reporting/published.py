@@ -1,4 +1,4 @@
-"""The papers' figures, and the names under which papers know the benchmarks."""
+"""Published results, and the names that papers give to models and benchmarks."""
 
 import csv
 from dataclasses import dataclass
@@ -8,17 +8,16 @@ from pathlib import Path
 from kgframework.reporting.tables import NONE, Cell, Number
 from kgframework.runs import METRICS
 
-TITLES = {
-    "fb_auto": "FB-AUTO",
-    "jf17k": "JF17K",
-    "jf17k_3": "JF17K-3",
-    "jf17k_4": "JF17K-4",
-    "jf17k_5": "JF17K-5",
-    "wikipeople": "WikiPeople",
+_TITLES = """
+    FB-AUTO JF17K JF17K-3 JF17K-4 JF17K-5 M-FB15K WikiPeople WikiPeople-3 WikiPeople-4 WD50K WN18RR FB15k-237 CoDEx-S
+    ICEWS14 HN-YG UMLS JF-IND WP-IND NL-100 WK-100 FB-100 FB-Ext NELL-Ext
+    HySAE-I HySAE-E HySAE-2D MetaNIR EnhancE GETD GRAN HAHE HINGE HSimplE HyConvE HypE HyperMLN InGram m-TransH MaKEr
+    n-CP n-TuckER NaLP NeuInfer PosKHG RAE RAM RD-MPNN ReAlE S2S ShrinkE StarE
+    HMTE KREPE MAYPL KnowFormer NBFNet ComplEx-RP TNTComplEx HYPER ULTRA MOTIF TRIX SEMMA
+"""
+TITLES = {name.lower().replace("-", "_"): name for name in _TITLES.split()} | {
+    "tnalp_plus": "tNaLP+",
     "wikipeople_partial": "WikiPeople (partial)",
-    "wikipeople_3": "WikiPeople-3",
-    "wikipeople_4": "WikiPeople-4",
-    "jf_ind": "JF-IND",
     "jf_ext": "JF-Ext (rebuilt)",
     "wiki_ext": "WIKI-Ext (rebuilt)",
     "wd_ext": "WD-Ext (rebuilt)",
@@ -33,21 +32,25 @@ class Published:
     model: str
     variant: str  # the overrides of an ablation
     dataset: str
-    split: str  # the part of result.json that has the paper's protocol: test, test_sampled or test_roles_sampled
-    same_files: bool  # whether the figures are known to come from the files that `dataset` pins
+    split: str  # the part of a result that has the paper's protocol, such as test_sampled or test/subject_object
+    trained_on: str  # train, train and valid, other graphs, or unknown
+    same_files: bool  # whether the metrics are known to come from the facts that `dataset` pins
+    second_hand: bool  # whether they were read in someone else's table, or are someone else's run
     metrics: dict[str, float]
 
     def cell(self, metric: str = "mrr") -> Cell:
         return Number(self.metrics[metric]) if metric in self.metrics else NONE
 
 
-def title(dataset: str) -> str:
-    return TITLES.get(dataset, dataset)
+def title(name: str) -> str:
+    """A model's or a benchmark's name as papers spell it."""
+    return TITLES.get(name, name)
 
 
-def published(dataset: str, split: str = "test", variant: str = "") -> dict[str, Published]:
-    """By model, in the order of the papers' tables."""
-    return {row.model: row for row in _all() if (row.dataset, row.split, row.variant) == (dataset, split, variant)}
+def published(dataset: str, split: str = "test", variant: str = "", refit: bool = False) -> dict[str, Published]:
+    """By model. `refit` chooses the results of models that were, or may have been, trained on valid too."""
+    rows = [row for row in _all() if (row.dataset, row.split, row.variant) == (dataset, split, variant)]
+    return {row.model: row for row in rows if refit == (row.trained_on in ("train and valid", "unknown"))}
 
 
 def best_of(rows: dict[str, Published]) -> Published | None:
@@ -58,9 +61,10 @@ def best_of(rows: dict[str, Published]) -> Published | None:
 def _all() -> list[Published]:
     return [
         Published(
-            **{key: row[key] for key in ("source", "model", "variant", "dataset", "split")},
+            **{key: row[key] for key in ("source", "model", "variant", "dataset", "split", "trained_on")},
             same_files=row["same_files"] == "yes",
+            second_hand=row["second_hand"] == "yes",
             metrics={metric: float(row[metric]) for metric in METRICS if row[metric]},
         )
-        for row in csv.DictReader(Path(__file__).with_suffix(".csv").read_text().splitlines())
+        for row in csv.DictReader(Path(__file__).with_suffix(".csv").read_text(encoding="utf-8").splitlines())
     ]
