@@ -110,7 +110,7 @@ def test_other_data_or_another_protocol_is_another_column(tmp_path):
     made_up_run(tmp_path / "d", (8, 8), dataset="umls", checksum="ghi", tested=False)
     table = comparisons.overview(sections_of(tmp_path))
     assert [cell.value for cell in table.rows[0][1:]] == [1, 0.5, 0.25, 0.125]
-    assert len(set(table.header)) == 5 and table.header[-1] == "umls, valid"
+    assert len(set(table.header)) == 5 and table.header[-1] == "UMLS, valid"
 
 
 def test_rows_are_labelled_by_what_differs_and_a_repeat_counts_once(tmp_path):

@@ -14,6 +14,14 @@ class Benchmark:
     pickle: str | None = None  # the checksum of that pickle
 
 
+@dataclass(frozen=True)
+class Rebuilt:
+    """A benchmark that is made from another."""
+
+    parent: str
+    checksum: str  # of the dataset that results
+
+
 def _github(repository: str, commit: str) -> str:
     return f"https://raw.githubusercontent.com/{repository}/{commit}"
 
@@ -66,6 +74,21 @@ BENCHMARKS = {
         "d50c7f05ca671bbb3a1a0257f87dfee4ee78f20b295bc7c4f93553baf7442f1f",
     ),
 }
+
+REBUILT = {
+    "jf_ext": Rebuilt("jf17k", "7c6ed0c70d6f77a9"),
+    "wiki_ext": Rebuilt("wikipeople", "8a2a36d972a5b6d3"),
+    "wd_ext": Rebuilt("wd50k", "21b9a128fb7d1301"),
+}
+
+
+def dataset_configs() -> dict[str, dict[str, str | None]]:
+    """The settings that `dataset=NAME` stands for, for each benchmark."""
+    targets = dict.fromkeys(BENCHMARKS, "load.benchmark") | dict.fromkeys(REBUILT, "benchmarks.rebuilt.rebuilt")
+    return {
+        name: {"_target_": f"kgframework.data.{target}", "name": name, "path": None, "format": None}
+        for name, target in targets.items()
+    }
 
 
 @cache

@@ -3,10 +3,10 @@
 import re
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
 
 import torch
 
+from kgframework.data.benchmarks.catalogue import REBUILT
 from kgframework.data.benchmarks.download import is_fetched
 from kgframework.data.cut import Cut, cut
 from kgframework.data.load import benchmark, files
@@ -14,19 +14,12 @@ from kgframework.data.splits import holding
 from kgframework.errors import unknown
 from kgframework.facts import OBJECT, Dataset, Facts
 
-
-class Rebuilt(NamedTuple):
-    parent: str
-    settings: Cut
-    checksum: str
-
-
 # The walks are those of the paper's Table 6, but for JF17K's train graph: its 1,500 steps go into fewer and longer
 # walks, which gives the paper's density. Seeds were chosen by nearness to the sizes of Table 1 and by nothing else.
-REBUILT = {
-    "jf_ext": Rebuilt("jf17k", Cut(200, 15, 15, 100, queries=0.32, seed=69), "7c6ed0c70d6f77a9"),
-    "wiki_ext": Rebuilt("wikipeople", Cut(100, 20, 100, 10, queries=0.61, seed=1), "8a2a36d972a5b6d3"),
-    "wd_ext": Rebuilt("wd50k", Cut(100, 15, 100, 15, queries=0.63, seed=14), "21b9a128fb7d1301"),
+CUTS = {
+    "jf_ext": Cut(200, 15, 15, 100, queries=0.32, seed=69),
+    "wiki_ext": Cut(100, 20, 100, 10, queries=0.61, seed=1),
+    "wd_ext": Cut(100, 15, 100, 15, queries=0.63, seed=14),
 }
 
 
@@ -34,18 +27,18 @@ def rebuilt(name: str, path: str | Path | None = None, format: str | None = None
     """One of the three, or the folder at `path` in its place."""
     if name not in REBUILT:
         raise unknown("benchmark", name, REBUILT)
-    parent, settings, checksum = REBUILT[name]
+    parent, checksum = REBUILT[name].parent, REBUILT[name].checksum
     if path is not None:
         dataset = files(path, format)
     else:
         # The partial WikiPeople lacks only facts that are left out below, so it saves a download.
         at_hand = parent == "wikipeople" and not is_fetched(parent) and is_fetched("wikipeople_partial")
         source = benchmark("wikipeople_partial" if at_hand else parent)
-        dataset = cut(source.vocabulary, _undated(source) if parent == "wikipeople" else source.known, settings)
+        dataset = cut(source.vocabulary, _undated(source) if parent == "wikipeople" else source.known, CUTS[name])
     if dataset.checksum == checksum:
         note = f"{name} is rebuilt from {parent} by the MetaNIR paper's method; it is not the authors' copy."
     else:
-        note = f"The files differ from those of the rebuilt {name}, so figures may not compare."
+        note = f"The files differ from those of the rebuilt {name}, so results may not compare."
     return replace(dataset, notes=(note, *dataset.notes), benchmark=name if dataset.checksum == checksum else None)
 
 
