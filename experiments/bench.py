@@ -38,8 +38,9 @@ from kgframework.models.blocks.role_graph import pattern_counts
 from kgframework.recipe import Recipe
 from kgframework.runner.checks import build
 from kgframework.runner.config import CONF, Settings, compose
-from kgframework.runner.run import make_data, make_model
+from kgframework.runner.run import make_data, make_module
 from kgframework.training import hardware
+from kgframework.training.cluster import Place
 from kgframework.training.fit import fit, make_trainer
 from kgframework.training.module import LinkPredictor
 
@@ -100,7 +101,7 @@ def time_training(module: LinkPredictor, settings: Settings, steps: int | None) 
     length = {"max_epochs": 2} if steps is None else {"max_epochs": 1, "limit_train_batches": steps + 1}
     with tempfile.TemporaryDirectory() as folder:
         checkpoint, clock = Path(folder, "last.ckpt"), Steps()
-        trainer = make_trainer(settings["trainer"] | length, checkpoint, None)
+        trainer = make_trainer(Place(), DEVICE.type, checkpoint, None, {}, **settings["trainer"] | length)
         trainer.callbacks.append(clock)
         if not fit(module, trainer, checkpoint).history:
             return 0, 0, 0
@@ -128,9 +129,9 @@ def time_model(name: str, source: str, options: argparse.Namespace) -> Iterator[
     settings: Settings = compose(
         [f"model={name}", *choosing(source), "recipe.validation_queries=1", *options.overrides]
     )
-    recipe, dataset = Recipe(**settings["recipe"]), build(settings["dataset"])
-    model, data = make_model(dataset, recipe, settings), make_data(dataset, recipe, settings)
-    module = LinkPredictor(model, recipe, data, seed=0)
+    dataset = build(settings["dataset"])
+    module = make_module(dataset, settings, DEVICE)
+    model, data = module.model, module.data
     step, epoch, rows = time_training(module, settings, None if options.whole else options.steps)
     with torch.no_grad():
         floor = 2 * model.encode(data.test.graph).entity.numel() / options.rate  # of one query

@@ -1,56 +1,31 @@
 """How a model is trained. The values, and what each means, are in `conf/recipe/fast.yaml`."""
 
-from dataclasses import dataclass
+from typing import Annotated, Literal
 
-from kgframework.errors import UserError, unknown
+from pydantic import Field, PositiveFloat, PositiveInt
+from pydantic.dataclasses import dataclass
 
-CHOICES = {
-    "examples": ("queries", "slots", "facts"),
-    "optimizer": ("adam", "adagrad", "sgd"),
-    "schedule": ("one_cycle", "exponential"),
-    "precision": ("auto", "float32", "bfloat16"),
-}
+Share = Annotated[float, Field(ge=0, le=1)]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, config={"extra": "forbid"})
 class Recipe:
     loss: str
-    smoothing: float
-    negatives: int
+    smoothing: Share
+    negatives: PositiveInt
     margin: float
-    examples: str
+    examples: Literal["queries", "slots", "facts"]
     grouped: bool
-    batch_size: int | None
-    optimizer: str
-    lr: float
-    shared_lr: float
-    weight_decay: float
-    clip: float | None
-    schedule: str
-    warmup: float
-    decay: float
-    precision: str
-    validate_every: int | None
-    validation_queries: int
-    patience: int | None
-
-    def __post_init__(self) -> None:
-        for key, choices in CHOICES.items():
-            if getattr(self, key) not in choices:
-                raise unknown(f"recipe.{key}", getattr(self, key), choices)
-        for key in (
-            "negatives",
-            "batch_size",
-            "lr",
-            "shared_lr",
-            "clip",
-            "decay",
-            "validate_every",
-            "validation_queries",
-            "patience",
-        ):
-            if (value := getattr(self, key)) is not None and value <= 0:
-                raise UserError(f"recipe.{key} must be above 0, not {value}.")
-        for key in ("smoothing", "warmup", "weight_decay"):
-            if not 0 <= getattr(self, key) <= 1:
-                raise UserError(f"recipe.{key} must lie between 0 and 1, not {getattr(self, key)}.")
+    batch_size: PositiveInt | None
+    optimizer: Literal["adam", "adagrad", "sgd"]
+    lr: PositiveFloat
+    shared_lr: PositiveFloat
+    weight_decay: Share
+    clip: PositiveFloat | None
+    schedule: Literal["one_cycle", "exponential"]
+    warmup: Share
+    decay: PositiveFloat
+    precision: Literal["auto", "float32", "bfloat16"]
+    validate_every: PositiveInt | None
+    validation_queries: PositiveInt
+    patience: PositiveInt | None

@@ -5,10 +5,11 @@ import os
 import resource
 import shutil
 import signal
+from pathlib import Path
 
 import pytest
 import torch
-from forks import HYSAE, METANIR, exit_code, fork, refusal, result_of, train
+from forks import HYSAE, METANIR, TINY, exit_code, fork, refusal, result_of, train
 
 from kgframework.models.hysae import HySAE
 from kgframework.training import callbacks
@@ -129,3 +130,14 @@ def test_evaluation_is_tried_before_the_first_epoch(tmp_path, monkeypatch):
     monkeypatch.setattr(HySAE, "scores", lambda *_: torch.empty(2**50))
     monkeypatch.setattr(HySAE, "loss", lambda *_: pytest.fail("training began"))
     assert "Memory ran out" in refusal(*HYSAE, f"out={tmp_path}")
+
+
+def test_an_unfinished_run_of_release_0_1_goes_on_to_that_releases_ranks(tmp_path):
+    """The sample was stopped after two epochs, and the ranks are those of the same command left alone."""
+    samples, command = Path(__file__).with_name("samples"), [*TINY, "model=ram", f"out={tmp_path}"]
+    shutil.copytree(samples / "unfinished", tmp_path, dirs_exist_ok=True)
+    assert "model.dim: 4 there, 8 now" in refusal(*command, "model.dim=8")
+    assert "dataset.size: 100 there, 200 now" in refusal(*command, "dataset.size=200")
+    train(*command, "model.dim=4")  # as if its trainer.max_epochs=4 had been the default then
+    assert "Going on after epoch 2" in (tmp_path / "run.log").read_text() and result_of(tmp_path)["epochs"] == 4
+    assert (tmp_path / "ranks.csv").read_bytes() == (samples / "unfinished-ranks.csv").read_bytes()

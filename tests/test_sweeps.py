@@ -56,7 +56,7 @@ def test_a_failing_job_fails_the_sweep_and_spares_the_others(capsys):
 
 def test_jobs_are_grouped_by_their_sweep(monkeypatch):
     groups = []
-    monkeypatch.setattr(sweep, "launch", lambda settings, *_: groups.append(settings["logger"]["group"]))
+    monkeypatch.setattr(sweep, "launch", lambda job, *_: groups.append(job.settings["logger"]["group"]))
     refusal("-m", "seed=0,1", "out=runs/mine")
     assert groups == ["mine", "mine"]
 
@@ -70,7 +70,7 @@ def test_workers_get_a_gpu_each(monkeypatch):
     monkeypatch.setattr(sweep, "count_gpus", lambda _: 2)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "4,6")
     monkeypatch.setattr(sweep, "KGF", ["sh", "-c", 'touch "$KGF_WORKER-$CUDA_VISIBLE_DEVICES"'])
-    sweep.spread([], 3, {})
+    sweep.spread([], 3, "auto")
     assert sorted(path.name for path in Path().iterdir()) == ["0-4", "1-6", "2-4"]
 
 

@@ -13,10 +13,10 @@ from wandb.proto.wandb_internal_pb2 import Record
 
 from kgframework.cli import main
 from kgframework.errors import UserError
+from kgframework.runner import weights_and_biases
 from kgframework.runner.config import flatten
 from kgframework.runner.run import run
-from kgframework.training import weights_and_biases
-from kgframework.training.tracking import tracking
+from kgframework.runner.tracking import tracking
 
 
 def records(data):
@@ -142,7 +142,7 @@ def test_a_failed_job_closes_its_run_and_keeps_its_id(tmp_path, caplog):
     assert offline_runs(tmp_path / "a b")[0].exit_codes == [1]
     assert f"wandb sync '{tmp_path}/a b/wandb'/offline-run-*" in caplog.text
     with tracking(settings_with(), tmp_path / "a b") as resumed, tracking(settings_with(), tmp_path / "c") as other:
-        assert first.run.id == resumed.run.id != other.run.id
+        assert first[0].experiment.id == resumed[0].experiment.id != other[0].experiment.id
 
 
 @pytest.mark.parametrize(
@@ -192,8 +192,8 @@ def test_the_dashboard_is_refused_offline():
 
 def test_csv_curves_survive_a_resume(tmp_path):
     for losses in {1: -0.5, 2: 9.0, 3: 9.0}, {2: 0.25}:
-        with tracking(toy_settings(), tmp_path) as tracker:
+        with tracking(toy_settings(), tmp_path) as (logger, _):
             for epoch, loss in losses.items():
-                tracker.logger.log_metrics({"epoch": epoch, "loss": loss} | ({"mrr": 1.0} if epoch == 2 else {}))
+                logger.log_metrics({"epoch": epoch, "loss": loss} | ({"mrr": 1.0} if epoch == 2 else {}))
     rows = list(csv.reader((tmp_path / "metrics.csv").read_text().splitlines()))
     assert rows == [["epoch", "loss", "mrr"], ["1", "-0.5", ""], ["2", "0.25", "1.0"]]

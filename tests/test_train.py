@@ -5,11 +5,18 @@ import shlex
 import shutil
 import subprocess
 import sys
+from dataclasses import dataclass
 from pathlib import Path
 
+import hydra
 import pytest
+import torch
 import yaml
 from forks import HYSAE, TINY, contents, refusal, result_of, train
+from hydra.core.config_store import ConfigStore
+from hydra.core.global_hydra import GlobalHydra
+from hydra.core.hydra_config import HydraConfig
+from toys import toy_dataset, toy_settings
 
 import kgframework
 from kgframework.cli import main
@@ -17,9 +24,11 @@ from kgframework.errors import UserError
 from kgframework.facts import Schema
 from kgframework.models.base import ProductModel
 from kgframework.models.tables import Lookup
-from kgframework.runner.config import CONF
+from kgframework.runner import run as running
+from kgframework.runner.config import CONF, own_hydra
 from kgframework.runner.folder import claim
 from kgframework.runner.launch import checked
+from kgframework.training import losses
 
 
 class Sum(ProductModel):
@@ -118,6 +127,14 @@ def test_changed_facts_are_noticed_whether_or_not_the_run_had_finished():
         ("recipe.lr=abc", "recipe.lr must be a number, not 'abc'"),
         ("recipe.loss=softmx", "Did you mean 'softmax'"),
         ("model.kernels=3", "model.kernels must be a list"),
+        ("model.kernels=[1,a]", "Each item of model.kernels must be a whole number"),
+        ("model.dim=true", "model.dim must be a whole number, not True"),
+        ("recipe.optimizer=adma", "Did you mean 'adam'"),
+        ("recipe.warmup=2", "recipe.warmup must be at most 1, not 2"),
+        ("trainer.devices=0", "trainer.devices must be above 0 or a list"),
+        ("seed=-1", "seed must be at least 0"),
+        ("test=3", "test must be true or false"),
+        ("~seed", "needs the setting seed"),
         ("trainer.max_epochs=0", "above 0"),
         ("seed=0,1", "add -m"),
         ("hysae_e", "Write key=value"),
@@ -163,10 +180,10 @@ def test_a_model_from_outside_trains_and_its_yaml_is_checked(capsys):
 
 def test_the_log_names_the_layers_that_applied():
     paper = ["model=hysae_e", "dataset=fb_auto", "recipe=paper"]
-    assert checked(paper)[1] == [
+    assert checked(paper).notes == [
         "Settings: recipe/paper.yaml, per_model/paper/hysae_e.yaml, tuned/paper/hysae_e_fb_auto.yaml"
     ]
-    assert "tuned/" not in checked([*paper, "~tuned"])[1][0]
+    assert "tuned/" not in checked([*paper, "~tuned"]).notes[0]
 
 
 def test_every_layer_is_named_after_real_options():
@@ -187,3 +204,42 @@ def test_training_from_python():
     assert len(run.predict("born_in", entity, "?", top=2)) == 2
     with pytest.raises(UserError, match="Did you mean 'max_epochs'"):
         kgframework.train(epochs=3)
+
+
+def test_training_inside_a_callers_own_hydra_app(monkeypatch):
+    @dataclass
+    class Theirs:
+        width: int = 4
+
+    def state():
+        loader = GlobalHydra.instance().config_loader()
+        return (
+            HydraConfig.get(),
+            hydra.version.getbase(),
+            loader,
+            ConfigStore.instance().list(""),
+            hydra.compose("config"),
+        )
+
+    def app(config):
+        before = state()
+        run = kgframework.train(*TINY, model=Sum, dim=config.width, max_epochs=1)
+        seen.append((run.settings["model"]["dim"], state() == before))
+
+    seen = []
+    monkeypatch.setattr(sys, "argv", ["app", "-m", "width=2,6", "hydra/job_logging=none", "hydra/hydra_logging=none"])
+    with own_hydra():
+        ConfigStore.instance().store("config", Theirs)  # the name of our own main file
+        hydra.main(str(Path.cwd()), "config", version_base="1.2")(app)()
+    assert seen == [(2, True), (6, True)]
+
+
+def test_the_memory_check_assumes_the_loss_that_trains(monkeypatch):
+    """Each member of an ensemble counts towards the size at which `auto` samples."""
+    dataset, assumed = toy_dataset(), []
+    monkeypatch.setattr(losses, "FULL_SOFTMAX_ON_CPU", 2 * dataset.train.entities)
+    monkeypatch.setattr(running, "check_fits", lambda model, loss, device: assumed.append(loss))
+    modules = [
+        running.make_module(dataset, toy_settings(f"model={m}"), torch.device("cpu")) for m in ("ram", "witness")
+    ]
+    assert assumed == [module.recipe.loss for module in modules] == ["softmax", "sampled"]

@@ -34,7 +34,8 @@ def main(argv: list[str]) -> None:
     search = Search(overrides, folder)
     with logging_to_terminal():
         if args.jobs > 1:
-            sweep.spread(["search", f"--trials={args.trials}", *overrides], args.jobs, search.settings["trainer"])
+            accelerator = search.settings["trainer"]["accelerator"]
+            sweep.spread(["search", f"--trials={args.trials}", *overrides], args.jobs, accelerator)
         search.run(args.trials)  # after workers, only what one of them has left
     if sweep.WORKER in os.environ:
         return

@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 import hydra
-from hydra.core.hydra_config import HydraConfig
 from hydra.core.utils import env_override
 from hydra.errors import HydraException
 from omegaconf import DictConfig
@@ -18,13 +17,12 @@ from omegaconf import DictConfig
 from kgframework.cli import plain_errors
 from kgframework.errors import UserError
 from kgframework.runner import sweep
-from kgframework.runner.config import CONF, GROUPS, compose, describe_layers, search_path, to_settings
-from kgframework.runner.launch import checked, choose_folder, launch
+from kgframework.runner.config import CONF, GROUPS, compose, own_hydra, search_path
+from kgframework.runner.launch import Job, checked, launch
 from kgframework.runner.logs import logging_to_terminal
 from kgframework.runner.overrides import key_of, parse, quote_path, to_override
 from kgframework.runner.summary import show, show_run, show_sweep
 from kgframework.runs import read_result
-from kgframework.training.cluster import find_place
 
 EXAMPLES = """\
 examples:
@@ -90,7 +88,7 @@ def main(argv: list[str]) -> None:
 def _call_hydra(job: Callable[[DictConfig], None], arguments: list[str]) -> None:
     argv, sys.argv = sys.argv, ["kgf", *arguments]
     try:
-        with env_override({"HYDRA_FULL_ERROR": "1"}):  # errors come to us as they are
+        with own_hydra(), env_override({"HYDRA_FULL_ERROR": "1"}):  # errors come to us as they are
             hydra.main(str(CONF), "config", version_base="1.3")(job)()
     except HydraException as error:
         raise UserError(str(error)) from None
@@ -100,28 +98,27 @@ def _call_hydra(job: Callable[[DictConfig], None], arguments: list[str]) -> None
 
 def _run(config: DictConfig) -> None:
     with plain_errors():
-        settings, notes = to_settings(config), describe_layers()
-        folder = choose_folder(settings, HydraConfig.get().overrides.task)
-        if find_place(settings["trainer"]).rank:
-            launch(settings, folder)
+        job = Job.of(config)
+        folder = job.own_folder()
+        if job.place.rank:
+            launch(job, folder)
             return
         with logging_to_terminal():
-            result = launch(settings, folder, notes)
+            result = launch(job, folder)
         from kgframework.runner.sample import sample_lines  # with torch, which a mistyped key is spared
 
         show_run(result, folder)
-        show(*sample_lines(folder, settings["model"]["_target_"], settings["test"]))
+        show(*sample_lines(folder, job.settings["model"]["_target_"], job.settings["test"]))
 
 
 def _sweep_job(config: DictConfig) -> None:
     """A launcher may call this on another machine."""
-    settings = to_settings(config)
-    folder = sweep.job_folder(settings, HydraConfig.get().overrides.task)
+    job = Job.of(config)
     with logging_to_terminal():
         try:
-            sweep.launch_job(settings, folder)
+            sweep.launch_job(job)
         except Exception as error:
-            sweep.report_failure(folder.name, error)
+            sweep.report_failure(sweep.job_folder(job).name, error)
 
 
 def run_sweep(overrides: list[str], workers: int) -> dict[Path, dict[str, Any] | None]:
@@ -130,12 +127,12 @@ def run_sweep(overrides: list[str], workers: int) -> dict[Path, dict[str, Any] |
     if unfinished := [job for folder, job in jobs.items() if not read_result(folder)]:
         if workers > 1:
             with logging_to_terminal():
-                sweep.spread(["train", "-m", *overrides], workers, compose(unfinished[0])["trainer"])
+                sweep.spread(["train", "-m", *overrides], workers, unfinished[0].settings["trainer"]["accelerator"])
         else:
             _call_hydra(_sweep_job, ["--multirun", *overrides])
     results = {folder: read_result(folder) for folder in jobs}
     if sweep.WORKER not in os.environ:
-        show_sweep(list(zip(jobs.values(), results.values(), strict=True)))
+        show_sweep([(job.overrides, results[folder]) for folder, job in jobs.items()])
     return results
 
 

@@ -13,8 +13,8 @@ from kgframework.errors import UserError, unknown
 from kgframework.inference.answers import Answer
 from kgframework.inference.predictor import Predictor, load
 from kgframework.models.presets import preset_of
-from kgframework.runner.config import GROUPS, Settings, compose, flatten, search_path
-from kgframework.runner.launch import checked, choose_folder, launch
+from kgframework.runner.config import GROUPS, Settings, compose, flatten, own_hydra, search_path
+from kgframework.runner.launch import checked, launch
 from kgframework.runner.logs import logging_to_terminal
 from kgframework.runner.overrides import key_of, quote_path, to_override
 
@@ -36,6 +36,7 @@ class Trained:
         return self.predictor.predict(*question, **options)
 
 
+@own_hydra()
 def train(*overrides: str, config_dir: str | Path | None = None, **keywords: Any) -> Trained:
     """Do what `kgf train` does, and return the run.
 
@@ -59,10 +60,10 @@ def train(*overrides: str, config_dir: str | Path | None = None, **keywords: Any
     keys = flatten(compose(given))
     given += [f"{_full_key(key, keys)}={to_override(value)}" for key, value in flat.items()]
 
-    settings, notes = checked(given)
-    folder = choose_folder(settings, given)
+    job = checked(given)
+    folder = job.own_folder()
     with logging_to_terminal():
-        return Trained(folder.absolute(), launch(settings, folder, notes), settings)
+        return Trained(folder.absolute(), launch(job, folder), job.settings)
 
 
 def _full_key(keyword: str, keys: Mapping[str, Any]) -> str:

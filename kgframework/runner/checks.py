@@ -1,57 +1,53 @@
 """Settings as the keywords of a call: a misspelt key or a wrong type is refused by the signature that it misses."""
 
 import inspect
-import types
-from collections.abc import Callable, Mapping, Sequence
+import json
+import re
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import Any, Union, get_args, get_origin
+from typing import Annotated, Any, Literal
 
 import yaml
+from pydantic import Field, PositiveInt, TypeAdapter, ValidationError
 
 from kgframework.errors import UserError, unknown
 from kgframework.recipe import Recipe
 from kgframework.runner.config import CONF, GROUPS, Settings, flatten, unknown_key
 
-WORDS = {
-    bool: "true or false",
-    int: "a whole number",
-    float: "a number",
-    str: "a name",
-    Path: "a path",
-    types.NoneType: "null",
-    list: "a list such as [1,2]",
+# Settings that take less than their type, or than Lightning's Trainer, allows.
+NARROWER = {
+    "seed": Annotated[int, Field(ge=0, lt=2**63)],
+    "trainer.accelerator": Literal["auto", "cpu", "gpu", "cuda"],
+    "trainer.strategy": Literal["auto", "ddp"],
+    "trainer.max_epochs": PositiveInt,
+    "trainer.num_nodes": PositiveInt,
+    "trainer.devices": PositiveInt | Annotated[list[int], Field(min_length=1)] | Literal["auto", -1],
+}
+WORDS = {  # for pydantic's
+    "a valid boolean": "true or false",
+    "a valid integer": "a whole number",
+    "a valid number": "a number",
+    "a valid string": "text",
+    "a valid array": "a list such as [1,2]",
+    "an object": "a section of settings",
+    "greater than or equal to": "at least",
+    "less than or equal to": "at most",
+    "greater than": "above",
 }
 
 
 def check_settings(settings: Settings) -> None:
     """What can be told without importing torch."""
-    defaults = yaml.safe_load((CONF / "config.yaml").read_text(encoding="utf-8"))
-    keys = [*GROUPS, *(key for key in defaults if key not in ("defaults", "hydra"))]
+    defaults = yaml.safe_load((CONF / "config.yaml").read_text(encoding="utf-8")) | {group: {} for group in GROUPS}
+    keys, flat = [key for key in defaults if key not in ("defaults", "hydra")], flatten(settings)
     for key in settings.keys() - set(keys):
-        raise unknown_key(key, [*keys, *(other for other in flatten(settings) if other != key)])
-    for key in set(keys) - settings.keys():
-        raise UserError(f"A run needs the setting {key}.")
-    for key in keys:
-        if defaults.get(key) is not None or key in GROUPS:
-            _check_value(key, settings[key], type(defaults.get(key, {})))
-    if not 0 <= settings["seed"] < 2**63:
-        raise UserError(f"seed must be a whole number from 0, not {settings['seed']}.")
+        raise unknown_key(key, [*keys, *(other for other in flat if other != key)])
+    for key, kind in ({key: Any if defaults[key] is None else type(defaults[key]) for key in keys} | NARROWER).items():
+        if key not in settings | flat:
+            raise UserError(f"A run needs the setting {key}.")
+        check_value(key, (settings | flat)[key], kind)
     check_keywords("recipe", Recipe, settings["recipe"])
-    Recipe(**settings["recipe"])
-    _check_trainer(settings["trainer"])
-
-
-def _check_trainer(trainer: Settings) -> None:
-    for key, choices in {"accelerator": ("auto", "cpu", "gpu", "cuda"), "strategy": ("auto", "ddp")}.items():
-        if trainer[key] not in choices:
-            raise unknown(f"trainer.{key}", str(trainer[key]), choices)
-    for key in ("max_epochs", "num_nodes"):
-        if not _conforms(trainer[key], int) or trainer[key] < 1:
-            raise UserError(f"trainer.{key} must be a whole number above 0, not {trainer[key]!r}.")
-    devices = trainer["devices"]
-    if devices not in ("auto", -1) and not (_conforms(devices, int | list[int]) and devices):
-        raise UserError(f"trainer.devices must be a count, auto, or a list of GPUs such as [0,2], not {devices!r}.")
 
 
 def check_targets(settings: Settings) -> None:
@@ -84,52 +80,33 @@ def _target(section: str, settings: Settings) -> Callable[..., Any]:
 
 
 def check_keywords(section: str, called: Callable[..., Any], keywords: Mapping[str, Any]) -> None:
+    """A constructor that takes `**keywords` is taken to pass them on to that of its base class."""
     parameters: dict[str, inspect.Parameter] = {}
-    for function in [vars(c).get("__init__") for c in called.__mro__[:-1]] if isinstance(called, type) else [called]:
-        if function is None or function.__module__.startswith("torch."):
-            continue
-        own = inspect.signature(function).parameters
+    for owner in [c for c in called.__mro__[:-1] if "__init__" in vars(c)] if isinstance(called, type) else [called]:
+        own = {} if owner.__module__.startswith("torch.") else inspect.signature(owner).parameters
         parameters = {**own, **parameters}
-        if all(p.kind is not p.VAR_KEYWORD for p in own.values()):
+        if own and all(p.kind is not p.VAR_KEYWORD for p in own.values()):
             break
     else:
-        if any(p.kind is p.VAR_KEYWORD for p in parameters.values()):
-            return  # the keywords are passed on to somewhere that cannot be seen from here
-    names = [name for name, p in parameters.items() if p.kind is not p.VAR_KEYWORD and name not in ("self", "schema")]
+        return  # the keywords are passed on to somewhere that cannot be seen from here
+    named = {name: p.annotation for name, p in parameters.items() if p.kind is not p.VAR_KEYWORD and name != "schema"}
     for key, value in keywords.items():
-        if key not in names:
-            raise unknown(f"{section} setting", key, names)
-        _check_value(f"{section}.{key}", value, parameters[key].annotation)
+        if key not in named:
+            raise unknown(f"{section} setting", key, named)
+        if named[key] is not inspect.Parameter.empty and not isinstance(named[key], str):
+            check_value(f"{section}.{key}", value, named[key])
 
 
-def _check_value(key: str, value: object, annotation: Any) -> None:
-    if not _conforms(value, annotation):
-        kinds = [_kind(option) for option in _options(annotation)]
-        wanted = " or ".join(WORDS.get(kind, "a section of settings") for kind in kinds)
-        raise UserError(f"{key} must be {wanted}, not {value!r}.")
-
-
-def _options(annotation: Any) -> tuple[Any, ...]:
-    return get_args(annotation) if get_origin(annotation) in (Union, types.UnionType) else (annotation,)
-
-
-def _kind(annotation: Any) -> Any:
-    origin = get_origin(annotation) or annotation
-    return list if origin in (Sequence, tuple) else origin
-
-
-def _conforms(value: object, annotation: Any) -> bool:
-    """Whether a YAML value suits an annotation. Any that YAML cannot express lets everything pass.
-
-    >>> _conforms(1, float), _conforms(True, int), _conforms("abc", float | None), _conforms([1, "a"], Sequence[int])
-    (True, False, False, False)
-    """
-    for option in _options(annotation):
-        kind, items = _kind(option), get_args(option)
-        if kind is list:
-            item = items[0] if len(items) == 1 or ... in items else Any
-            if isinstance(value, list) and all(_conforms(element, item) for element in value):
-                return True
-        elif kind not in (*WORDS, dict) or type(value) in {float: (int, float), Path: (str, int)}.get(kind, (kind,)):
-            return True
-    return False
+def check_value(key: str, value: object, annotation: Any) -> None:
+    """Settings are read as JSON, in which a list may stand for a tuple and text for a path, but true is no number."""
+    adapter = TypeAdapter(list[annotation], config={"arbitrary_types_allowed": True, "strict": True})
+    try:
+        adapter.validate_json(json.dumps([value], default=str))
+    except ValidationError as error:
+        faults = [fault for fault in error.errors() if fault["type"] != "needs_python_object"]
+        if [fault["type"] for fault in faults] == ["literal_error"]:
+            raise unknown(key, str(value), re.findall("'(.*?)'", faults[0]["ctx"]["expected"])) from None
+        wanted = " or ".join(dict.fromkeys(re.sub(r"^\w+ should (be )?", "", fault["msg"]) for fault in faults))
+        wanted = re.sub("|".join(WORDS), lambda found: WORDS[found[0]], wanted) or "given from Python"
+        each = "Each item of " if all(isinstance(value, list) and f["input"] != value for f in faults) else ""
+        raise UserError(f"{each}{key} must be {wanted}, not {value!r}.") from None

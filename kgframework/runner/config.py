@@ -3,14 +3,17 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from copy import copy
 from pathlib import Path
 from typing import Any, cast
 
 import hydra
 import yaml
-from hydra.core.config_loader import ConfigLoader
-from hydra.core.global_hydra import GlobalHydra
+from hydra._internal.sources_registry import SourcesRegistry
+from hydra.core.config_store import ConfigStore
 from hydra.core.hydra_config import HydraConfig
+from hydra.core.plugins import Plugins
+from hydra.core.singleton import Singleton
 from hydra.errors import HydraException, MissingConfigException
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
@@ -21,6 +24,7 @@ from kgframework.runner.overrides import key_of, parse, to_override
 
 GROUPS = ("model", "dataset", "recipe", "trainer", "logger")
 LAYERS = ("per_model", "tuned")  # optional files that refine a recipe
+TUNABLE = ("model.", "recipe.", "tasks.", "trainer.max_epochs")  # the keys that those files and searches set
 
 Settings = dict[str, Any]
 
@@ -53,23 +57,41 @@ def search_path(folders: Sequence[str | Path]) -> list[str]:
 
 
 @contextmanager
-def config_loader(overrides: Sequence[str]) -> Iterator[ConfigLoader]:
-    """Hydra's loader, which lists the options of a group, on the search path that `overrides` give."""
-    with hydra.initialize_config_dir(str(CONF), version_base="1.3"):
-        if path := [override for override in overrides if key_of(override) == "hydra.searchpath"]:
-            hydra.compose("config", path)
-        yield GlobalHydra.instance().config_loader()
+def own_hydra() -> Iterator[None]:
+    """Set aside the state of a caller's own Hydra app, which is global, and put it back afterwards."""
+
+    def unrelated(stored: Settings, folder: Path) -> Settings:
+        """Hydra would take a stored config for the schema of our file of the same name."""
+        kept = {name: entry for name, entry in stored.items() if not (folder / name).is_file()}
+        return {name: unrelated(e, folder / name) if isinstance(e, dict) else e for name, e in kept.items()}
+
+    Plugins.instance()  # they store their configs only once, so that must come first
+    before, store = Singleton._instances, copy(ConfigStore.instance())
+    store.repo = unrelated(store.repo, CONF)
+    ours: dict[type, Any] = {Plugins: before[Plugins], SourcesRegistry: before[SourcesRegistry], ConfigStore: store}
+    Singleton._instances = ours
+    try:
+        yield
+    finally:
+        Singleton._instances = before
+
+
+@contextmanager
+def composed(overrides: Sequence[str]) -> Iterator[DictConfig]:
+    """The config of a job. Meanwhile `HydraConfig` describes it, and `GlobalHydra` has the loader that found it."""
+    parse(overrides)
+    try:
+        with own_hydra(), hydra.initialize_config_dir(str(CONF), version_base="1.3"):
+            config = hydra.compose("config", list(overrides), return_hydra_config=True)
+            HydraConfig.instance().set_config(config)
+            yield config
+    except (HydraException, OmegaConfBaseException, yaml.YAMLError, ValueError) as error:
+        raise _explain(error, overrides) from None
 
 
 def compose(overrides: Sequence[str]) -> Settings:
-    parse(overrides)
-    try:
-        with hydra.initialize_config_dir(str(CONF), version_base="1.3"):
-            config = hydra.compose("config", list(overrides), return_hydra_config=True)
-        HydraConfig.instance().set_config(config)
+    with composed(overrides) as config:
         return to_settings(config)
-    except (HydraException, OmegaConfBaseException, yaml.YAMLError, ValueError) as error:
-        raise _explain(error, overrides) from None
 
 
 def _explain(error: Exception, overrides: Sequence[str]) -> UserError:
@@ -101,7 +123,7 @@ def unknown_key(key: str, keys: Sequence[str]) -> UserError:
 
 
 def describe_layers() -> list[str]:
-    """Lines on which of the optional files refined the settings that were composed last."""
+    """Lines on which of the optional files refined the settings that `HydraConfig` describes."""
     hydra_config = HydraConfig.get()
     choices, sources = hydra_config.runtime.choices, hydra_config.runtime.config_sources
     roots = [Path(source.path) for source in sources if source.schema == "file"]

@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import IO, Any
 
 from kgframework.errors import UserError
-from kgframework.runner.config import Settings, flatten
+from kgframework.inference.migrations import migrate_settings
+from kgframework.runner.config import TUNABLE, Settings, flatten
 from kgframework.runner.overrides import expand, key_of, parse
 from kgframework.runs import CHECKPOINT, CONFIG, LOG, MODEL, RANKS, RESULT, RUN_FORMAT, check_format, read_settings
 
@@ -60,19 +61,24 @@ def job_name(settings: Settings, overrides: Sequence[str]) -> str:
     return "-".join(filter(None, [*parts, digest(rest) if rest else ""])).replace("/", "_")
 
 
-def check_owner(settings: Settings, folder: Path) -> None:
-    """Refuse a folder that holds another run, or files that a run would write over."""
+def settings_in(folder: Path, settings: Settings, overrides: Sequence[str]) -> Settings:
+    """The settings that a job has in `folder`. One that holds another run, or files of someone else's, is refused."""
     if not (folder / CONFIG).exists():
         for name in OUTPUTS:
             if (folder / name).exists():
                 raise UserError(f"{folder} holds a {name} but no {CONFIG}, so it is not this run's. {WAY_ON}")
-        return
+        return settings
     if (stored := read_settings(folder)) is None:
         raise UserError(f"{folder / CONFIG} is not the settings of a run. {WAY_ON}")
-    before, now = flatten(stored), flatten(settings)
+    before, now = flatten(migrated := migrate_settings(stored)), flatten(settings)
     changed = [
         key for key in now | before if key.split(".")[0] not in IMMATERIAL and before.get(key, ...) != now.get(key, ...)
     ]
+    if migrated != stored:  # An earlier version had fewer settings and other defaults. Its run keeps those defaults.
+        given = set(map(key_of, overrides))
+        changed = [key for key in changed if key in given or (key in before and not key.startswith(TUNABLE))]
+        settings = settings | {key: settings[key] | migrated[key] for key in ("recipe", "tasks", "trainer")}
+        settings["model"] = migrated["model"]
     if changed:
         changed = [key for key in changed if key.startswith("names.")] or changed  # the rest follows from these
         lines = [
@@ -80,6 +86,7 @@ def check_owner(settings: Settings, folder: Path) -> None:
             for key in changed[:10]
         ]
         raise UserError("\n".join([f"{folder} holds a run with other settings:", *lines, WAY_ON]))
+    return settings
 
 
 def check_origin(record: dict[str, Any], checksum: str | None, folder: Path) -> None:

@@ -3,76 +3,89 @@
 import logging
 from collections.abc import Sequence
 from contextlib import ExitStack
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
+from hydra.core.hydra_config import HydraConfig
+from omegaconf import DictConfig
+
+from kgframework.errors import UserError
 from kgframework.runner.checks import build, check_settings, check_targets
-from kgframework.runner.config import Settings, compose, describe_layers
+from kgframework.runner.config import Settings, composed, describe_layers, to_settings
 from kgframework.runner.ddp import run_on_ranks
 from kgframework.runner.faults import explained, how_to_continue, stoppable
-from kgframework.runner.folder import (
-    RUNS,
-    check_origin,
-    check_owner,
-    claim,
-    job_name,
-    new_folder,
-)
+from kgframework.runner.folder import RUNS, check_origin, claim, job_name, new_folder, settings_in
 from kgframework.runner.logs import logging_to_file
 from kgframework.runs import read_result
-from kgframework.training.cluster import count_devices, find_place
+from kgframework.training.cluster import Place, count_devices, find_place
 
 log = logging.getLogger(__name__)
 
 
-def choose_folder(settings: Settings, overrides: Sequence[str]) -> Path:
-    """The folder of a run that is no part of a sweep."""
-    if settings["out"]:
-        return Path(str(settings["out"])).expanduser()
-    if find_place(settings["trainer"]).launcher:  # every rank must come to the same name
-        return RUNS / job_name(settings, overrides)
-    with explained(RUNS):
-        return new_folder(settings)
+@dataclass(frozen=True)
+class Job:
+    settings: Settings
+    overrides: list[str]
+    notes: list[str]  # on where the settings come from
+    place: Place  # of this process
+
+    @classmethod
+    def of(cls, config: DictConfig) -> Self:
+        """The job that Hydra has composed. Quick checks go first, before torch is imported."""
+        settings, notes = to_settings(config), describe_layers()
+        check_settings(settings)
+        return cls(settings, list(HydraConfig.get().overrides.task), notes, find_place(settings["trainer"]["strategy"]))
+
+    def own_folder(self) -> Path:
+        """The folder of a run that is no part of a sweep."""
+        if self.settings["out"]:
+            return Path(str(self.settings["out"])).expanduser()
+        if self.place.launcher:  # every rank must come to the same name
+            return RUNS / job_name(self.settings, self.overrides)
+        with explained(RUNS):
+            return new_folder(self.settings)
 
 
-def checked(overrides: Sequence[str]) -> tuple[Settings, list[str]]:
-    """The settings of a job, and notes on where they come from. Quick checks go first, before torch is imported."""
-    settings, notes = compose(overrides), describe_layers()
-    check_settings(settings)
-    check_targets(settings)
-    return settings, notes
+def checked(overrides: Sequence[str]) -> Job:
+    with composed(overrides) as config:
+        job = Job.of(config)
+    check_targets(job.settings)
+    return job
 
 
-def finished(settings: Settings, folder: Path) -> dict[str, Any] | None:
+def finished(job: Job, folder: Path) -> dict[str, Any] | None:
     """The result of this very job, if `folder` holds it. A folder that holds anything else is refused."""
     with explained(folder):
-        check_owner(settings, folder)
-        result = read_result(folder)
+        settings, result = settings_in(folder, job.settings, job.overrides), read_result(folder)
     if result is not None:
         own_files = settings["dataset"].get("path") is not None
         check_origin(result, build(settings["dataset"]).checksum if own_files else None, folder)
     return result
 
 
-def launch(settings: Settings, folder: Path, notes: Sequence[str] = (), advice: str = "") -> dict[str, Any]:
-    """The job's result. `notes` open its log, and `advice` says how to go on after a signal."""
-    place = find_place(settings["trainer"])
-    if (result := finished(settings, folder)) is not None:
+def launch(job: Job, folder: Path, advice: str = "") -> dict[str, Any]:
+    """The job's result. `advice` says how to go on after a signal."""
+    place, trainer = job.place, job.settings["trainer"]
+    if trainer["num_nodes"] > 1 and not place.launcher:
+        raise UserError("Several nodes are started by torchrun or srun, with trainer=ddp: see docs/several-gpus.md.")
+    if (result := finished(job, folder)) is not None:
         log.info(f"The run in {folder} has finished already.")
         return result
     with ExitStack() as stack:
         stack.enter_context(explained(folder))
         if place.rank == 0:
             lock = stack.enter_context(claim(folder))
-            if (result := finished(settings, folder)) is not None:  # by another job, a moment ago
+            if (result := finished(job, folder)) is not None:  # by another job, a moment ago
                 return result
             stack.enter_context(logging_to_file(folder))
         stack.enter_context(stoppable(advice or how_to_continue(folder)))
         stack.enter_context(explained(folder))  # again, so that the log holds the explanation
-        for line in ["Training {model} on {dataset} in ".format(**settings["names"]) + str(folder), *notes]:
+        settings = settings_in(folder, job.settings, job.overrides)
+        for line in ["Training {model} on {dataset} in ".format(**settings["names"]) + str(folder), *job.notes]:
             log.info(line)
-        if not place.launcher and (count := count_devices(settings["trainer"])) > 1:
+        if not place.launcher and (count := count_devices(trainer["accelerator"], trainer["devices"])) > 1:
             return run_on_ranks(settings, folder, count, lock)
         from kgframework.runner.run import run
 
-        return run(settings, folder)
+        return run(settings, folder, place)

@@ -2,12 +2,13 @@
 
 import os
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 import torch
-from torch import nn
 
 from kgframework.errors import UserError
+from kgframework.models.base import Model
 
 CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
@@ -20,13 +21,16 @@ def memory_bytes(device: torch.device) -> int:
     return min(machine, int(limit)) if limit.isdigit() else machine
 
 
-def check_fits(make_model: Callable[[], nn.Module], copies: int, device: torch.device) -> None:
-    """Build the model without storage, and weigh `copies` of its parameters against the memory of `device`."""
-    try:
-        with torch.device("meta"):
-            parameters = list(make_model().parameters())
-    except (NotImplementedError, RuntimeError, TypeError):  # a constructor that reads the values of tensors
-        return
+def outline(make_model: Callable[[], Model]) -> Model:
+    """The model without storage, unless its constructor reads the values of tensors."""
+    with suppress(NotImplementedError, RuntimeError, TypeError), torch.device("meta"):
+        return make_model()
+    return make_model()
+
+
+def check_fits(model: Model, loss: str, device: torch.device) -> None:
+    # The weights and the best ones so far; and unless rows are updated one by one, a gradient and two moments.
+    parameters, copies = list(model.parameters()), 2 if loss == "sampled" else 5
     needed, available = copies * sum(p.nbytes for p in parameters), memory_bytes(device)
     if needed > available:
         raise UserError(

@@ -4,6 +4,7 @@ import json
 import logging
 import platform
 import time
+from dataclasses import replace
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
@@ -22,22 +23,21 @@ from kgframework.evaluation.ranks import metrics
 from kgframework.facts import Dataset, Split
 from kgframework.files import replacing
 from kgframework.inference.saved import save
-from kgframework.models.base import Model
+from kgframework.models.base import members
 from kgframework.models.frequency import Frequency
 from kgframework.recipe import Recipe
 from kgframework.runner.checks import build
 from kgframework.runner.config import Settings
 from kgframework.runner.folder import check_origin
-from kgframework.runner.limits import check_fits
+from kgframework.runner.limits import check_fits, outline
+from kgframework.runner.tracking import tracking
 from kgframework.runs import CHECKPOINT, CONFIG, RESULT, RUN_FORMAT
 from kgframework.training import hardware
 from kgframework.training.callbacks import read_checkpoint
-from kgframework.training.cluster import count_gpus, find_place
+from kgframework.training.cluster import Place, count_gpus, find_place
 from kgframework.training.fit import fit, make_trainer
 from kgframework.training.losses import choose_loss
 from kgframework.training.module import LinkPredictor, Progress
-from kgframework.training.softmax import sampled_softmax
-from kgframework.training.tracking import tracking
 
 log = logging.getLogger(__name__)
 
@@ -45,13 +45,13 @@ FLOOR_SCORES = 10**9  # queries times entities, up to which the floor is measure
 LONG_WAIT = 30  # seconds
 
 
-def make_model(dataset: Dataset, recipe: Recipe, settings: Settings) -> Model:
-    device = torch.device("cuda" if count_gpus(settings["trainer"]) else "cpu")
-    # The weights and the best ones so far; and unless rows are updated one by one, a gradient and two moments.
-    copies = 2 if choose_loss(recipe.loss, dataset.train.entities, device) is sampled_softmax else 5
-    check_fits(partial(build, settings["model"], dataset.schema), copies, device)
+def make_module(dataset: Dataset, settings: Settings, device: torch.device) -> LinkPredictor:
+    make_model, recipe = partial(build, settings["model"], dataset.schema), Recipe(**settings["recipe"])
+    empty = outline(make_model)
+    recipe = replace(recipe, loss=choose_loss(recipe.loss, dataset.train.entities * len(members(empty)), device))
+    check_fits(empty, recipe.loss, device)
     torch.manual_seed(settings["seed"])
-    return build(settings["model"], dataset.schema)
+    return LinkPredictor(make_model(), recipe, make_data(dataset, recipe, settings), settings["seed"])
 
 
 def measure_floor(data: GraphDataModule, splits: dict[str, Split]) -> dict[str, Any]:
@@ -75,16 +75,17 @@ def seconds_per_query(progress: Progress, recipe: Recipe, valid: Split) -> float
     return progress.seconds["validate"] / max(ranked, 1)
 
 
-def run(settings: Settings, folder: Path) -> dict[str, Any]:
+def run(settings: Settings, folder: Path, place: Place | None = None) -> dict[str, Any]:
     """Train and test as `settings` say, going on from a checkpoint in `folder`, and return what `result.json` holds."""
     started = time.perf_counter()
     hardware.reset_peak_memory()
-    recipe = Recipe(**settings["recipe"])
+    place = place or find_place(settings["trainer"]["strategy"])
+    device = torch.device("cuda" if count_gpus(settings["trainer"]["accelerator"]) else "cpu")
     dataset: Dataset = build(settings["dataset"])
     for note in dataset.notes:
         log.info(note)
-    model = make_model(dataset, recipe, settings)
-    data = make_data(dataset, recipe, settings)
+    module = make_module(dataset, settings, device)
+    model, recipe, data = module.model, module.recipe, module.data
 
     checkpoint = folder / CHECKPOINT
     if checkpoint.exists():
@@ -93,15 +94,15 @@ def run(settings: Settings, folder: Path) -> dict[str, Any]:
         log.info(f"Going on after epoch {len(saved['progress']['history'])}.")
         del saved
     # Lightning's own guess would take each of Slurm's tasks for a rank, even where they run separate jobs.
-    rank = rank_zero_only.rank = find_place(settings["trainer"]).rank  # type: ignore[attr-defined]
-    if rank == 0:
-        checkpoint.parent.mkdir(parents=True, exist_ok=True)
+    rank = rank_zero_only.rank = place.rank  # type: ignore[attr-defined]
+    checkpoint.parent.mkdir(parents=True, exist_ok=True)
+    if rank == 0 and not (folder / CONFIG).exists():
         with replacing(folder / CONFIG) as file:
             file.write(OmegaConf.to_yaml(settings))
-    with tracking(settings, folder) as tracker:
+    with tracking(settings, folder, rank) as (logger, report):
         stamp = {"format": RUN_FORMAT, "checksum": dataset.checksum}
-        trainer = make_trainer(settings["trainer"], checkpoint, tracker.logger, stamp)
-        progress = fit(LinkPredictor(model, recipe, data, settings["seed"]), trainer, checkpoint)
+        trainer = make_trainer(place, device.type, checkpoint, logger, stamp, **settings["trainer"])
+        progress = fit(module, trainer, checkpoint)
 
         seconds = progress.seconds | {"test": 0.0}
         measured: dict[str, Any] = {}
@@ -145,5 +146,5 @@ def run(settings: Settings, folder: Path) -> dict[str, Any]:
                 evaluation.write_ranks(folder / "ranks.csv")
             with replacing(folder / RESULT) as file:  # last, since it marks the run as finished
                 json.dump(result, file, indent=1, ensure_ascii=False)
-            tracker.report(result)
+            report(result)
     return result

@@ -3,14 +3,13 @@
 Hydra's own Optuna sweeper holds Optuna below version 3, and can neither be continued nor outlive a failed trial.
 """
 
-import fcntl
 import logging
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import optuna
+from filelock import FileLock
 from hydra.core.override_parser.types import IntervalSweep, Override, RangeSweep
 from omegaconf import OmegaConf
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
@@ -19,16 +18,15 @@ from optuna.trial import FrozenTrial, TrialState
 
 from kgframework.errors import UserError
 from kgframework.files import replacing
-from kgframework.runner.config import GROUPS, Settings, compose, flatten
+from kgframework.runner.config import GROUPS, TUNABLE, Settings, compose, flatten
 from kgframework.runner.folder import WAY_ON, Busy, material
 from kgframework.runner.launch import checked
 from kgframework.runner.overrides import key_of, parse
-from kgframework.runner.sweep import job_folder, launch_job, report_failure
+from kgframework.runner.sweep import launch_job, report_failure
 
 log = logging.getLogger(__name__)
 
 JOURNAL, BEST = "trials.log", "conf/tuned/best.yaml"
-TUNABLE = ("model.", "recipe.", "tasks.", "trainer.max_epochs")
 
 
 def distribution(override: Override) -> BaseDistribution:
@@ -62,9 +60,9 @@ class Search:
                 raise UserError(f"A search varies the settings of one model on one dataset, and {key} is not one.")
 
         optuna.logging.set_verbosity(optuna.logging.ERROR)
-        self.settings, _ = checked(self._overrides(optuna.create_study().ask(self.space).params))
-        folder.mkdir(parents=True, exist_ok=True)
-        with self._alone():
+        self.settings = checked(self._overrides(optuna.create_study().ask(self.space).params)).settings
+        self.alone = FileLock(folder / "trials.lock")
+        with self.alone:
             storage = JournalStorage(JournalFileBackend(str(folder / JOURNAL)))
             self.study = optuna.create_study(
                 storage=storage, study_name="search", direction="maximize", load_if_exists=True
@@ -76,12 +74,12 @@ class Search:
 
     def run(self, trials: int) -> None:
         """Finish the trials that were interrupted, then add more until there are `trials` in all."""
-        with self._alone():
+        with self.alone:
             interrupted = self.study.get_trials(states=[TrialState.RUNNING])
         for trial in interrupted:
             self._try(trial.number, trial.params)
         while True:
-            with self._alone():
+            with self.alone:
                 if (count := len(self.study.trials)) >= trials:
                     return
                 self.study.sampler = optuna.samplers.TPESampler(seed=count)  # a restart must not repeat the first draws
@@ -122,18 +120,11 @@ class Search:
         try:
             if params.keys() == self.space.keys():  # or else it was killed as it drew them
                 log.info(f"Trial {number}: {' '.join(self.drawn(params))}")
-                settings, _ = checked(overrides := self._overrides(params))
-                mrr = launch_job(settings, job_folder(settings, overrides))["valid"]["mrr"]
+                mrr = launch_job(checked(self._overrides(params)))["valid"]["mrr"]
         except Busy:
             return  # another worker has it, and will tell the study
         except Exception as error:
             report_failure(f"trial {number}", error)
-        with self._alone():
+        with self.alone:
             state = TrialState.FAIL if mrr is None else TrialState.COMPLETE
             self.study.tell(number, mrr, state, skip_if_finished=True)
-
-    @contextmanager
-    def _alone(self) -> Iterator[None]:
-        with (self.folder / JOURNAL).open("a") as file:
-            fcntl.flock(file, fcntl.LOCK_EX)
-            yield

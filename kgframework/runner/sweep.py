@@ -6,16 +6,19 @@ import subprocess
 import sys
 from collections.abc import Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from hydra.core.global_hydra import GlobalHydra
+
 from kgframework.errors import UserError
-from kgframework.runner.config import Settings, config_loader, describe_layers
+from kgframework.runner.config import composed
 from kgframework.runner.faults import stoppable
 from kgframework.runner.folder import RUNS, Busy, digest, job_name, material
-from kgframework.runner.launch import checked, finished, launch
+from kgframework.runner.launch import Job, checked, finished, launch
 from kgframework.runner.overrides import expand, key_of, parse
-from kgframework.training.cluster import count_gpus, find_place
+from kgframework.training.cluster import count_gpus
 
 log = logging.getLogger(__name__)
 
@@ -31,31 +34,28 @@ def default_folder(kind: str, overrides: Sequence[str]) -> Path:
     return RUNS / "-".join([kind, *(word[:40] for word in words), digest(material(overrides))])
 
 
-def job_folder(settings: Settings, overrides: Sequence[str]) -> Path:
-    return Path(settings["out"]) / job_name(settings, overrides)
+def job_folder(job: Job) -> Path:
+    return Path(job.settings["out"]) / job_name(job.settings, job.overrides)
 
 
-def plan(overrides: Sequence[str]) -> dict[Path, list[str]]:
-    """The overrides of a grid's jobs, by folder. A mistake in any of them is refused before the first one starts."""
-    with config_loader(overrides) as loader:
-        grid = expand(parse(overrides, loader))
-    jobs = {}
-    for job in grid:
-        settings, _ = checked(job)
-        if find_place(settings["trainer"] | {"num_nodes": 1}).launcher:
+def plan(overrides: Sequence[str]) -> dict[Path, Job]:
+    """The jobs of a grid, by folder. A mistake in any of them is refused before the first one starts."""
+    with composed([override for override in overrides if key_of(override) == "hydra.searchpath"]):
+        grid = expand(parse(overrides, GlobalHydra.instance().config_loader()))
+    jobs = {job_folder(job): job for job in map(checked, grid)}
+    for folder, job in jobs.items():
+        if job.place.launcher:
             raise UserError("A sweep starts its own ranks. Run it without torchrun or srun, or leave out -m.")
-        folder = job_folder(settings, job)
-        finished(settings, folder)
-        jobs[folder] = job
+        finished(job, folder)
     return jobs
 
 
-def launch_job(settings: Settings, folder: Path) -> dict[str, Any]:
-    """Run the job that was composed last, as one of the group in `folder.parent`."""
-    logger = settings["logger"]
+def launch_job(job: Job) -> dict[str, Any]:
+    """Run a job as one of the group in its folder `out`."""
+    folder, logger = job_folder(job), job.settings["logger"]
     if "group" in logger and logger["group"] is None:
         logger = logger | {"group": folder.parent.resolve().name}
-    return launch(settings | {"out": str(folder), "logger": logger}, folder, describe_layers(), ADVICE)
+    return launch(replace(job, settings=job.settings | {"out": str(folder), "logger": logger}), folder, ADVICE)
 
 
 def report_failure(job: str, error: Exception) -> None:
@@ -64,9 +64,9 @@ def report_failure(job: str, error: Exception) -> None:
         log.error(f"Error in {job}: {error}", exc_info=not isinstance(error, UserError))
 
 
-def spread(arguments: Sequence[str], workers: int, trainer: Settings) -> None:
+def spread(arguments: Sequence[str], workers: int, accelerator: str) -> None:
     """Run `kgf ARGUMENTS` in several copies at once, each with a GPU in turn and a share of the cores."""
-    gpus = [str(gpu) for gpu in range(count_gpus(trainer))]
+    gpus = [str(gpu) for gpu in range(count_gpus(accelerator))]
     if gpus and "CUDA_VISIBLE_DEVICES" in os.environ:
         gpus = os.environ["CUDA_VISIBLE_DEVICES"].split(",")[: len(gpus)]
     shared = {"OMP_NUM_THREADS": str(max((os.cpu_count() or 1) // workers, 1)), **os.environ, "TQDM_DISABLE": "1"}

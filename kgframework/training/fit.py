@@ -14,7 +14,7 @@ from lightning.pytorch.plugins.environments import LightningEnvironment, SLURMEn
 from lightning.pytorch.strategies import DDPStrategy
 
 from kgframework.training.callbacks import Rehearse, SafeCheckpointIO, SaveLast, ShowProgress
-from kgframework.training.cluster import count_gpus, find_place
+from kgframework.training.cluster import Place
 from kgframework.training.module import LinkPredictor, Progress
 
 ENVIRONMENTS: dict[str | None, Callable[[], Any]] = {
@@ -25,27 +25,26 @@ ENVIRONMENTS: dict[str | None, Callable[[], Any]] = {
 
 
 def make_trainer(
-    settings: dict[str, Any], checkpoint: Path, logger: Logger | None, stamp: dict[str, Any] | None = None
+    place: Place, device: str, checkpoint: Path, logger: Logger | None, stamp: dict[str, Any], **options: Any
 ) -> Trainer:
     """A Trainer for this process alone, or for its place among those that a launcher has started."""
     for name in ("lightning.pytorch", "lightning.fabric"):
         logging.getLogger(name).setLevel(logging.WARNING)
     warnings.filterwarnings("ignore", module="lightning")
-    place = find_place(settings)
     # Named outright, or Lightning would take any Slurm job for one of its own, and start ranks by itself.
     environment = ENVIRONMENTS[place.launcher]()
     placed: dict[str, Any] = {
-        "accelerator": "cuda" if count_gpus(settings) else "cpu",
-        "devices": settings["devices"] if isinstance(settings["devices"], list) else place.per_node,
+        "accelerator": device,
+        "devices": options["devices"] if isinstance(options["devices"], list) else place.per_node,
         "num_nodes": place.nodes,
         # A step leaves the layers of absent arities unused.
         "strategy": DDPStrategy(find_unused_parameters=True) if place.launcher else "auto",
     }
     return Trainer(
-        **settings | placed,
+        **options | placed,
         logger=logger or False,
         callbacks=[Rehearse(), ShowProgress(), SaveLast(checkpoint)],
-        plugins=[SafeCheckpointIO(stamp or {}), environment],
+        plugins=[SafeCheckpointIO(stamp), environment],
         default_root_dir=checkpoint.parent,
         use_distributed_sampler=False,
         enable_progress_bar=False,

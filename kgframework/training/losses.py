@@ -1,24 +1,15 @@
-"""The losses that `recipe.loss` can name."""
+"""The losses that `recipe.loss` can name. Each takes a model, its tables, a batch and the recipe."""
 
-from typing import Protocol
+from collections.abc import Callable
 
 import torch
 from torch import Tensor
 
 from kgframework.errors import unknown
-from kgframework.facts import Batch
-from kgframework.models.base import Model
-from kgframework.models.tables import Tables
-from kgframework.recipe import Recipe
 from kgframework.training import binary, contrastive
 from kgframework.training.softmax import full_softmax, sampled_softmax
 
-
-class Loss(Protocol):
-    def __call__(self, model: Model, tables: Tables, batch: Batch, recipe: Recipe) -> Tensor: ...
-
-
-LOSSES: dict[str, Loss] = {
+LOSSES: dict[str, Callable[..., Tensor]] = {
     "softmax": full_softmax,
     "sampled": sampled_softmax,
     "fact_softmax": contrastive.fact_softmax,
@@ -35,10 +26,11 @@ LOSSES: dict[str, Loss] = {
 FULL_SOFTMAX_ON_CPU, FULL_SOFTMAX_ON_GPU = 60_000, 300_000
 
 
-def choose_loss(name: str, entities: int, device: torch.device) -> Loss:
+def choose_loss(name: str, entities: int, device: torch.device) -> str:
+    """The key in `LOSSES` that `name` stands for."""
     if name == "auto":
         limit = FULL_SOFTMAX_ON_CPU if device.type == "cpu" else FULL_SOFTMAX_ON_GPU
-        name = "softmax" if entities <= limit else "sampled"
+        return "softmax" if entities <= limit else "sampled"
     if name not in LOSSES:
         raise unknown("recipe.loss", name, ["auto", *LOSSES])
-    return LOSSES[name]
+    return name

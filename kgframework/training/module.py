@@ -21,7 +21,7 @@ from kgframework.models.base import Ensemble, Model, ProductModel, members
 from kgframework.models.tables import Lookup
 from kgframework.recipe import Recipe
 from kgframework.training.hardware import peak_memory_mb, wants_bfloat16
-from kgframework.training.losses import choose_loss
+from kgframework.training.losses import LOSSES
 from kgframework.training.optimizers import entity_tables, make_optimizer, rate_factor
 from kgframework.training.softmax import full_softmax, sampled_softmax
 
@@ -49,7 +49,7 @@ class LinkPredictor(LightningModule):
 
     def setup(self, stage: str) -> None:
         recipe, device = self.recipe, self.trainer.strategy.root_device
-        loss = choose_loss(recipe.loss, self.data.train.entities * len(members(self.model)), device)
+        loss = LOSSES[recipe.loss]
         self.recipe_losses = {part: partial(loss, part, recipe=recipe) for part in members(self.model)}
         self.in_bfloat16 = wants_bfloat16(recipe.precision, device)
         self.epochs = self.trainer.max_epochs or 0

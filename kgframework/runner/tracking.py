@@ -3,35 +3,29 @@
 import csv
 import json
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
-from lightning.pytorch.loggers import Logger
+from lightning.pytorch.loggers import Logger, WandbLogger
 from lightning.pytorch.utilities import rank_zero_only
 
 from kgframework.errors import unknown
 from kgframework.files import write_csv
-from kgframework.training.cluster import find_place
+
+# A logger, which takes an entry per epoch, and what to call with the result once the run's files are written.
+Tracker = tuple[Logger, Callable[[dict[str, Any]], None]]
 
 
-class Tracker(Protocol):
-    @property
-    def logger(self) -> Logger:
-        """Takes an entry per epoch."""
-
-    def report(self, result: dict[str, Any]) -> None:
-        """Called once, after `result.json`, `ranks.csv` and `model.pt` are written."""
-
-
-class CsvTracker(Logger):
+class CsvLogger(Logger):
     """A row per epoch in `metrics.csv`. Lightning's CSVLogger would delete the earlier rows of a resumed run."""
 
     name, version = "", ""
 
     def __init__(self, folder: Path) -> None:
-        self.logger, self.path = self, folder / "metrics.csv"
+        self.path = folder / "metrics.csv"
         lines = self.path.read_text().splitlines() if self.path.exists() else []
         self.rows: list[Mapping[str, float]] = [
             {key: json.loads(cell) for key, cell in row.items() if cell} for row in csv.DictReader(lines)
@@ -47,21 +41,18 @@ class CsvTracker(Logger):
     def log_hyperparams(self, *_: Any, **__: Any) -> None:
         """`config.yaml` holds them."""
 
-    def report(self, result: dict[str, Any]) -> None:
-        """`result.json` holds it."""
-
 
 @contextmanager
-def tracking(settings: dict[str, Any], folder: Path) -> Iterator[Tracker]:
+def tracking(settings: dict[str, Any], folder: Path, rank: int = 0) -> Iterator[Tracker]:
     """Every process may enter, and only the first one logs."""
     name = settings["logger"]["name"]
     if name not in ("wandb", "csv"):
         raise unknown("logger", name, ["wandb", "csv"])
-    if name == "csv" or find_place(settings["trainer"]).rank:
-        yield CsvTracker(folder)
+    if name == "csv" or rank:
+        yield CsvLogger(folder), lambda result: None
         return
     os.environ.setdefault("WANDB_ERROR_REPORTING", "false")  # or even an offline run would call W&B's servers
-    from kgframework.training.weights_and_biases import wandb_tracking  # half a second that logger=csv is spared
+    from kgframework.runner.weights_and_biases import report, wandb_run  # half a second to import
 
-    with wandb_tracking(settings, folder) as tracker:
-        yield tracker
+    with wandb_run(settings, folder) as run:
+        yield WandbLogger(experiment=run), partial(report, run, settings, folder)

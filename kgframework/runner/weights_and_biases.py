@@ -9,7 +9,6 @@ from typing import Any
 from uuid import uuid4
 
 import wandb
-from lightning.pytorch.loggers import WandbLogger
 
 from kgframework.errors import UserError, unknown
 from kgframework.files import replacing
@@ -24,30 +23,21 @@ START_SECONDS, FINISH_SECONDS = 20, 180  # the longest waits for a server
 FIGURES = (*METRICS, "queries")
 
 
-class WandbTracker:
-    def __init__(self, run: wandb.Run, settings: dict[str, Any], folder: Path) -> None:
-        self.run, self.settings, self.folder = run, settings, folder
-        self.logger = WandbLogger(experiment=run)
-
-    def report(self, result: dict[str, Any]) -> None:
-        self.run.config.update({key: result[key] for key in ("protocol", "checksum")}, allow_val_change=True)
-        self.run.summary.update(summary(result))  # left alone, it would hold the last epoch and not the best
-        options = self.settings["logger"]
-        try:
-            self.run.log(breakdowns(result))
-            if options["samples"]:
-                self.run.log({"samples": self.samples(options["samples"])})
-            if options["save_model"]:
-                self.run.log_artifact(self.folder / "model.pt", name=f"model-{self.run.id}", type="model")
-        except (OSError, wandb.Error, UserError) as error:  # W&B stages these in a home that a cluster may lock
-            log.warning(f"The run is complete, but W&B lacks its tables or its model: {error}")
-
-    def samples(self, count: int) -> wandb.Table:
-        saved = read(self.folder, trust=self.settings["model"]["_target_"])
-        split = saved.dataset.test if self.settings["test"] else saved.dataset.valid
-        samples = sample_predictions(saved.model, saved.dataset, split, count, top=5)
-        rows = [[sample.question, sample.truth, sample.rank, ", ".join(sample.answers)] for sample in samples]
-        return wandb.Table(["question", "truth", "rank", "best answers"], rows)
+def report(run: wandb.Run, settings: dict[str, Any], folder: Path, result: dict[str, Any]) -> None:
+    run.config.update({key: result[key] for key in ("protocol", "checksum")}, allow_val_change=True)
+    run.summary.update(summary(result))  # left alone, it would hold the last epoch and not the best
+    try:
+        run.log(breakdowns(result))
+        if count := settings["logger"]["samples"]:
+            saved = read(folder, trust=settings["model"]["_target_"])
+            split = saved.dataset.test if settings["test"] else saved.dataset.valid
+            samples = sample_predictions(saved.model, saved.dataset, split, count, top=5)
+            rows = [[sample.question, sample.truth, sample.rank, ", ".join(sample.answers)] for sample in samples]
+            run.log({"samples": wandb.Table(["question", "truth", "rank", "best answers"], rows)})
+        if settings["logger"]["save_model"]:
+            run.log_artifact(folder / "model.pt", name=f"model-{run.id}", type="model")
+    except (OSError, wandb.Error, UserError) as error:  # W&B stages these in a home that a cluster may lock
+        log.warning(f"The run is complete, but W&B lacks its tables or its model: {error}")
 
 
 def breakdowns(result: dict[str, Any]) -> dict[str, wandb.Table]:
@@ -101,7 +91,7 @@ def start(settings: dict[str, Any], folder: Path, mode: Any) -> wandb.Run:
 
 
 @contextmanager
-def wandb_tracking(settings: dict[str, Any], folder: Path) -> Iterator[WandbTracker]:
+def wandb_run(settings: dict[str, Any], folder: Path) -> Iterator[wandb.Run]:
     options = settings["logger"]
     if options["mode"] not in MODES:
         raise unknown("logger.mode", str(options["mode"]), MODES)
@@ -120,7 +110,7 @@ def wandb_tracking(settings: dict[str, Any], folder: Path) -> Iterator[WandbTrac
         log.info(f"W&B: {run.url}")
     exit_code = 1
     try:
-        yield WandbTracker(run, settings, folder)
+        yield run
         exit_code = 0
     finally:
         run.finish(exit_code)
