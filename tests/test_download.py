@@ -4,18 +4,17 @@ import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-import yaml
 from worlds import named
 
 from kgframework.data import load
 from kgframework.data.benchmarks import download
-from kgframework.data.benchmarks.catalogue import BENCHMARKS, Benchmark, matches, pinned
+from kgframework.data.benchmarks.catalogue import BENCHMARKS, Benchmark, dataset_configs, matches, pinned
 from kgframework.data.benchmarks.rebuilt import REBUILT
 from kgframework.errors import UserError
+from kgframework.runner.config import compose, search_path
 
 FILES = {"train.txt": b"r\ta\tb\nr\tb\tc\n", "valid.txt": b"r\tc\ta\n", "test.txt": b"r\ta\tc\n"}
 
@@ -135,7 +134,14 @@ def test_a_pickle_may_hold_no_class(site):
 
 @pytest.mark.parametrize("name", [*BENCHMARKS, *REBUILT])
 def test_each_benchmark_has_a_config_and_checksums(name):
-    config = yaml.safe_load((Path(__file__).parents[1] / "conf" / "dataset" / f"{name}.yaml").read_text())
+    config = compose([f"dataset={name}"])["dataset"] if name.startswith("wd") else dataset_configs()[name]
     assert (config["name"], config["path"], config["format"]) == (name, None, None)
     files = " ".join(pinned(REBUILT[name].parent if name in REBUILT else name))
     assert "train" in files and "test" in files
+
+
+def test_a_dataset_file_of_ones_own_can_build_on_a_benchmark(tmp_path):
+    (tmp_path / "dataset").mkdir()
+    (tmp_path / "dataset" / "mine.yaml").write_text("defaults: [fb_auto, _self_]\npath: here\n")
+    mine = compose(["dataset=mine", *search_path([tmp_path])])["dataset"]
+    assert mine == compose(["dataset=fb_auto", "dataset.path=here"])["dataset"]

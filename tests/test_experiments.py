@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from kgframework.runner.config import CONF
+from kgframework.runner.config import options
 from kgframework.runner.overrides import expand, parse
 
 EXPERIMENTS = Path(__file__).parents[1] / "experiments"
@@ -39,4 +39,4 @@ def test_the_full_forms_name_real_models_and_datasets_and_are_all_in_the_manual(
         assert f"`{name}`" in (EXPERIMENTS / "README.md").read_text()
         for override in {override for grid in grids for job in expand(parse(grid.split())) for override in job}:
             key, _, value = override.partition("=")
-            assert key not in ("model", "dataset") or (CONF / key / f"{value}.yaml").is_file(), override
+            assert key not in ("model", "dataset") or value in options(key), override

@@ -25,7 +25,7 @@ from kgframework.facts import Schema
 from kgframework.models.base import ProductModel
 from kgframework.models.tables import Lookup
 from kgframework.runner import run as running
-from kgframework.runner.config import CONF, own_hydra
+from kgframework.runner.config import CONF, options, own_hydra
 from kgframework.runner.folder import claim
 from kgframework.runner.launch import checked
 from kgframework.training import losses
@@ -188,7 +188,7 @@ def test_the_log_names_the_layers_that_applied():
 
 def test_every_layer_is_named_after_real_options():
     """Hydra passes over an optional file with a misspelt name in silence."""
-    models, datasets, recipes = ({f.stem for f in (CONF / g).glob("*.yaml")} for g in ("model", "dataset", "recipe"))
+    models, datasets, recipes = map(options, ("model", "dataset", "recipe"))
     pairs = {f"{model}_{dataset}" for model in models for dataset in datasets}
     for layer, names in ("per_model", models), ("tuned", pairs):
         for file in (CONF / layer).glob("*/[!_]*.yaml"):

@@ -17,7 +17,7 @@ from omegaconf import DictConfig
 from kgframework.cli import plain_errors
 from kgframework.errors import UserError
 from kgframework.runner import sweep
-from kgframework.runner.config import CONF, GROUPS, compose, own_hydra, search_path
+from kgframework.runner.config import CONF, GROUPS, compose, options, own_hydra, search_path
 from kgframework.runner.launch import Job, checked, launch
 from kgframework.runner.logs import logging_to_terminal
 from kgframework.runner.overrides import key_of, parse, quote_path, to_override
@@ -37,7 +37,7 @@ out= is the run folder, or under -m the sweep's. The same settings again continu
 
 def make_parser(command: str, description: str, examples: str) -> argparse.ArgumentParser:
     """The arguments that `kgf train` and `kgf search` share."""
-    groups = [f"{group}= {' '.join(sorted(file.stem for file in (CONF / group).glob('*.yaml')))}" for group in GROUPS]
+    groups = [f"{group}= {' '.join(options(group))}" for group in GROUPS]
     parser = argparse.ArgumentParser(
         prog=f"kgf {command}",
         description=description,

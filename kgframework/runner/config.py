@@ -18,6 +18,7 @@ from hydra.errors import HydraException, MissingConfigException
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
+from kgframework.data.benchmarks.catalogue import dataset_configs
 from kgframework.errors import UserError, unknown
 from kgframework.files import CONF
 from kgframework.runner.overrides import key_of, parse, to_override
@@ -56,6 +57,12 @@ def search_path(folders: Sequence[str | Path]) -> list[str]:
     return [f"hydra.searchpath={to_override([f'file://{path}' for path in paths])}"] if paths else []
 
 
+def options(group: str) -> list[str]:
+    """The built-in choices of a group: its files in `conf/` and, among datasets, the benchmarks of the catalogue."""
+    files = [file.stem for file in (CONF / group).glob("*.yaml")]
+    return sorted([*files, *dataset_configs()] if group == "dataset" else files)
+
+
 @contextmanager
 def own_hydra() -> Iterator[None]:
     """Set aside the state of a caller's own Hydra app, which is global, and put it back afterwards."""
@@ -68,6 +75,8 @@ def own_hydra() -> Iterator[None]:
     Plugins.instance()  # they store their configs only once, so that must come first
     before, store = Singleton._instances, copy(ConfigStore.instance())
     store.repo = unrelated(store.repo, CONF)
+    for name, config in dataset_configs().items():
+        store.store(name, config, group="dataset")
     ours: dict[type, Any] = {Plugins: before[Plugins], SourcesRegistry: before[SourcesRegistry], ConfigStore: store}
     Singleton._instances = ours
     try:

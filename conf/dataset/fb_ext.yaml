@@ -1,4 +1,0 @@
-_target_: kgframework.data.load.benchmark
-name: fb_ext
-path: null
-format: null

@@ -1,4 +1,0 @@
-_target_: kgframework.data.load.benchmark
-name: jf17k_5
-path: null
-format: null

@@ -1,4 +1,0 @@
-_target_: kgframework.data.load.benchmark
-name: jf17k_statements
-path: null
-format: null

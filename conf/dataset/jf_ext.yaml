@@ -1,4 +1,0 @@
-_target_: kgframework.data.benchmarks.rebuilt.rebuilt
-name: jf_ext
-path: null
-format: null

@@ -1,4 +1,0 @@
-_target_: kgframework.data.load.benchmark
-name: jf_ind
-path: null
-format: null

@@ -1,4 +1,0 @@
-_target_: kgframework.data.load.benchmark
-name: m_fb15k
-path: null
-format: null

@@ -1,4 +1,0 @@
-_target_: kgframework.data.load.benchmark
-name: nations
-path: null
-format: null

@@ -1,4 +1,0 @@
-_target_: kgframework.data.load.benchmark
-name: nell_ext
-path: null
-format: null

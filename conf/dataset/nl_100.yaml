@@ -1,4 +1,0 @@
-_target_: kgframework.data.load.benchmark
-name: nl_100
-path: null
-format: null

@@ -1,4 +1,0 @@
-_target_: kgframework.data.benchmarks.rebuilt.rebuilt
-name: wd_ext
-path: null
-format: null

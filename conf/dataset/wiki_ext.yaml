@@ -1,4 +1,0 @@
-_target_: kgframework.data.benchmarks.rebuilt.rebuilt
-name: wiki_ext
-path: null
-format: null

@@ -1,4 +1,0 @@
-_target_: kgframework.data.load.benchmark
-name: wikipeople
-path: null
-format: null

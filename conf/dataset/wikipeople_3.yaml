@@ -1,4 +1,0 @@
-_target_: kgframework.data.load.benchmark
-name: wikipeople_3
-path: null
-format: null

@@ -1,4 +1,0 @@
-_target_: kgframework.data.load.benchmark
-name: wikipeople_4
-path: null
-format: null

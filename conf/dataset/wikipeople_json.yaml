@@ -1,4 +1,0 @@
-_target_: kgframework.data.load.benchmark
-name: wikipeople_json
-path: null
-format: null

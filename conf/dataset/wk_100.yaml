@@ -1,4 +1,0 @@
-_target_: kgframework.data.load.benchmark
-name: wk_100
-path: null
-format: null

@@ -1,4 +1,0 @@
-_target_: kgframework.data.load.benchmark
-name: wn18rr
-path: null
-format: null
