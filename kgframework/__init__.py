@@ -5,20 +5,32 @@ import os
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from kgframework.inference.predictor import load
+    from kgframework.errors import UserError
+    from kgframework.graph import KnowledgeGraph
+    from kgframework.inference.predictor import Predictor, load
     from kgframework.runner.api import train
 
 __version__ = "0.1.0"
-__all__ = ["load", "train"]
+__all__ = ["KnowledgeGraph", "Predictor", "UserError", "load", "train"]
 
-# torch reads this at its first allocation. Huge pages spare a CPU step the fifth that it spends on page faults.
+# torch reads this at its first allocation. Without huge pages, page faults take a fifth of a training step on a CPU.
 os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
 
-_HOMES = {"load": "inference.predictor", "train": "runner.api"}
+_HOMES = {
+    "KnowledgeGraph": "graph",
+    "Predictor": "inference.predictor",
+    "UserError": "errors",
+    "load": "inference.predictor",
+    "train": "runner.api",
+}
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]
 
 
 def __getattr__(name: str) -> Any:
-    """Import `load` and `train` at their first use, so that `kgf --help` does not wait for torch."""
+    """Import each public name at its first use, so that `kgf --help` does not wait for torch."""
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
+from kgframework.errors import UserError
+
 _PACKAGE = Path(__file__).parent
 CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"  # installed, or a checkout
 
@@ -23,6 +25,15 @@ def replacing(path: Path, binary: bool = False) -> Iterator[IO[Any]]:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def check_free(path: Path | None, force: bool) -> None:
+    """Refuse, before any work is done, an output that is in the way or has no folder."""
+    if path is not None and path.exists() and (path.is_dir() or not force):
+        way_on = "Name a file." if path.is_dir() else "Choose another name, or add --force (force=True)."
+        raise UserError(f"{path} exists. {way_on}")
+    if path is not None and not path.parent.is_dir():
+        raise UserError(f"There is no folder {path.parent}.")
 
 
 def as_text(cell: object) -> object:

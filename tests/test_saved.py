@@ -129,8 +129,8 @@ def test_loading_keeps_unsaved_buffers_and_leaves_the_random_state_alone(tmp_pat
 
 
 def test_newer_formats_are_refused(file, tmp_path):
-    with pytest.raises(UserError, match=r"format 2.*Upgrade"):
-        read(changed(file, lambda content: content.update(format=2)))
+    with pytest.raises(UserError, match=r"format 3.*Upgrade"):
+        read(changed(file, lambda content: content.update(format=3)))
     run = shutil.copytree(SAMPLES / "run", tmp_path / "run")
     (run / "result.json").write_text('{"format": 2}')
     with pytest.raises(UserError, match=r"format 2.*Upgrade"):
@@ -203,8 +203,8 @@ def test_settings_must_fit_the_weights(file, keywords, message):
         ("stranger.Model", "--trust"),
         ("builtins.print", "not a model"),
         ("kgframework.models.hysae.Scale", "not a model"),
-        ("kgframework.models.hysae.torch.save", "Cannot import"),
-        ("kgframework.models.future.Model", "newer kgframework"),
+        ("kgframework.models.hysae.torch.save", "--trust"),
+        ("FutureModel", "newer kgframework"),
     ],
 )
 def test_a_stored_class_path_runs_no_code(file, tmp_path, monkeypatch, target, message):

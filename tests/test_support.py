@@ -68,7 +68,7 @@ def test_train_and_support_are_read_and_held_out_facts_are_only_marked():
     answers = supported.predict("likes", "c", "?", top=4)
     assert [(a["entity"], a["known"]) for a in answers] == [("new", True), ("b", True), ("c", False), ("a", True)]
     graph = plain.model.graph
-    assert rows_of(graph.facts, supported.world.vocabulary) == TRAIN + support[:-1]
+    assert rows_of(graph.facts, supported.graph.vocabulary) == TRAIN + support[:-1]
     assert (graph.rows.entity.tolist(), graph.rows.relation.tolist()) == ([0, 1, 2, -1, -1, -1], [0, -1])
     assert supported.predict("hates", "?", "a")[0]["entity"] == "x"
 

@@ -3,8 +3,7 @@
 import argparse
 from pathlib import Path
 
-from kgframework.cli.trained import add_model_options, check_free, open_model
-from kgframework.errors import UserError
+from kgframework.cli.trained import add_model_options, open_model
 
 
 def main(argv: list[str]) -> None:
@@ -17,21 +16,10 @@ def main(argv: list[str]) -> None:
     add_model_options(parser)
     args = parser.parse_args(argv)
     predictor = open_model(args.run, args)
-    from kgframework.inference.vectors import write_vectors_csv, write_vectors_npz
-
     if args.support is not None:
         predictor = predictor.with_support(args.support, args.format)
-    vectors = predictor.vectors()
-    if not vectors:
-        raise UserError("This model has no vectors to export.")
     run = Path(args.run).expanduser()
     folder = args.out or (run / "vectors" if run.is_dir() else run.with_name(f"{run.stem}_vectors"))
-    folder.mkdir(parents=True, exist_ok=True)
-    suffix, write = ("npz", write_vectors_npz) if args.npz else ("csv", write_vectors_csv)
-    files = {folder / f"{sort}.{suffix}": table for sort, table in vectors.items()}
-    for path in files:
-        check_free(path, args.force)
-    for path, table in files.items():
-        write(path, table)
+    for path, table in predictor.export(folder, npz=args.npz, force=args.force).items():
         count, width = table.values.shape
         print(f"{path}: {count:,} vectors of width {width}, {int((~table.seen).sum()):,} of them unseen in training")

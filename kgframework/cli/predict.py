@@ -4,14 +4,15 @@ import argparse
 import json
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
-from kgframework.cli.trained import add_model_options, check_free, open_model
+from kgframework.cli.trained import add_model_options, open_model
 from kgframework.errors import UserError, unknown
-from kgframework.files import write_csv
+from kgframework.files import check_free
 from kgframework.terminal import printable
 
-Answers = list[dict[str, Any]]
+if TYPE_CHECKING:
+    from kgframework.inference.results import Answers
 
 EVIDENCE_SHOWN = 5
 EXAMPLES = """RUN is a run folder or its model.pt. Quote each '?', and put -- before names that start with two dashes.
@@ -27,23 +28,19 @@ def main(argv: list[str]) -> None:
     args, run, words = _parse(argv)
     check_free(args.out, args.force)
     predictor = open_model(run, args)
-    from kgframework.inference.inputs import read_questions
-
     if args.support is not None:
         predictor = predictor.with_support(args.support, args.format)
-    questions = read_questions([words] if words else args.queries, predictor.world.parser, args.format)
-    answers = predictor.predict_many(
-        questions, top=args.top, candidates=args.candidates, hide_known=args.hide_known, explain=args.explain
-    )
-    texts = (question.text(predictor.world.vocabulary.labels) for question in questions)
+    options = {key: getattr(args, key) for key in ("top", "candidates", "hide_known", "explain", "format")}
+    answers = predictor.predict_many([words] if words else args.queries, **options)
     if args.out:
-        _write_csv(args.out, texts, answers, args.explain)
+        answers.write_csv(args.out)
     if args.json:
         print(json.dumps(answers[0] if words else answers))
     elif args.out:
-        print(f"Wrote the answers to {len(questions):,} questions to {args.out}.")
+        print(f"Wrote the answers to {len(answers):,} questions to {args.out}.")
     else:
-        print(printable("\n\n".join("\n".join(_lines(*pair)) for pair in zip(texts, answers, strict=True))))
+        blocks = ("\n".join(_lines(*pair)) for pair in zip(answers.questions, answers, strict=True))
+        print(printable("\n\n".join(blocks)))
 
 
 def _parse(argv: list[str]) -> tuple[argparse.Namespace, str, list[str]]:
@@ -75,15 +72,11 @@ def _parse(argv: list[str]) -> tuple[argparse.Namespace, str, list[str]]:
     return args, words[0], words[1:]
 
 
-def _name(answer: dict[str, Any]) -> str:
-    return answer.get("entity") or answer.get("relation") or answer["fact"]
-
-
-def _lines(question: str, answers: Answers) -> Iterator[str]:
+def _lines(question: str, answers: "Answers") -> Iterator[str]:
     yield question
     yield "rank     score  known  answer" if answers else "No answer is left."
     for rank, answer in enumerate(answers, 1):
-        name = _name(answer)
+        name = answer.name
         shown = name if answer.get("label", name) == name else f"{answer['label']} ({name})"
         yield f"{rank:>4}  {answer['score']:>8.3f}  {'yes' if answer['known'] else '':<5}  {shown}"
         evidence = answer.get("evidence", [])
@@ -91,17 +84,3 @@ def _lines(question: str, answers: Answers) -> Iterator[str]:
             yield f"{part['share']:>29.0%}  {part['fact']}"
         if rest := evidence[EVIDENCE_SHOWN:]:
             yield f"{sum(part['share'] for part in rest):>29.0%}  {len(rest)} more, which --json lists"
-
-
-def _write_csv(path: Path, questions: Iterator[str], answers: list[Answers], explained: bool) -> None:
-    def rows() -> Iterator[list[object]]:
-        for number, (question, best) in enumerate(zip(questions, answers, strict=True), 1):
-            for rank, answer in enumerate(best, 1):
-                name = _name(answer)
-                row = [number, question, rank, name, answer.get("label", name), answer["score"], answer["known"]]
-                if explained:
-                    row.append("; ".join(f"{part['share']:.0%} {part['fact']}" for part in answer["evidence"]))
-                yield row
-
-    header = ["number", "question", "rank", "answer", "label", "score", "known"]
-    write_csv(path, header + ["evidence"] * explained, rows())

@@ -5,8 +5,6 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from kgframework.errors import UserError
-
 if TYPE_CHECKING:
     from kgframework.inference.predictor import Predictor
 
@@ -25,12 +23,3 @@ def open_model(run: str, args: argparse.Namespace) -> "Predictor":
     if args.trust:
         sys.path.append(str(Path.cwd()))
     return load(run, trust=args.trust, device=args.device)
-
-
-def check_free(path: Path | None, force: bool) -> None:
-    """Refuse, before any work is done, an output that is in the way or has no folder."""
-    if path is not None and path.exists() and (path.is_dir() or not force):
-        way_on = "Name a file." if path.is_dir() else "Choose another name, or add --force."
-        raise UserError(f"{path} exists. {way_on}")
-    if path is not None and not path.parent.is_dir():
-        raise UserError(f"There is no folder {path.parent}.")

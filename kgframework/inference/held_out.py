@@ -1,54 +1,63 @@
-"""Other facts than a run's own test facts, set up to be measured by the same protocol."""
+"""Sets up facts other than a run's own test facts, so that they are evaluated by the same protocol."""
 
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import torch
 
 from kgframework.data.splits import among, distinct, leans_on
 from kgframework.errors import UserError
 from kgframework.facts import Dataset, Facts, Split
-from kgframework.inference.inputs import Listing, new_names, read_more_facts
-from kgframework.inference.questions import QueryParser
-from kgframework.inference.world import NEW_NAMES, check_reads_support, graph_over, reads_support
-from kgframework.models.base import Model
+from kgframework.graph import KnowledgeGraph
+from kgframework.inference.inputs import NEW_NAMES, Listing, new_names, read_graph
+
+if TYPE_CHECKING:
+    from kgframework.inference.predictor import Predictor
 
 
-def held_out(
-    model: Model, dataset: Dataset, facts: Listing | None, support: Listing | None, format: str | None = None
-) -> Dataset:
-    """`dataset` with `facts` as its test facts and `support` as their support. Its notes tell how they were set up."""
-    vocabulary, known, train, notes = dataset.vocabulary, dataset.known, dataset.train.facts, []
-    read, asked = dataset.test.graph.facts, dataset.test.facts
+def held_out(predictor: "Predictor", facts: Listing | None, support: Listing | None, format: str | None) -> Dataset:
+    """A dataset with `facts` as its test facts and `support` as their support. Its notes say how they were set up."""
+    dataset, notes = predictor.dataset, []
+    train = dataset.train.facts if dataset else predictor.graph.facts[:0]
+    read = dataset.test.graph.facts if dataset and predictor.as_trained else None
     if support is not None:
-        check_reads_support(model, dataset)
-        vocabulary, read = read_more_facts(support, QueryParser(known, vocabulary), format)
-        known = Facts.cat([known, read])
+        more = read_graph(support, predictor.parser, format)
+        read = None if read is None else more.renumbered(predictor.graph.vocabulary).facts
+        predictor = predictor.with_support(more)
+    vocabulary = predictor.graph.vocabulary
     if facts is not None:
-        vocabulary, asked = read_more_facts(facts, QueryParser(known, vocabulary), format)
-    if (new := new_names(vocabulary, dataset.vocabulary)) and not reads_support(model, dataset):
-        more = f" and {len(new) - 1:,} more" if len(new) > 1 else ""
-        raise UserError(f"The facts hold names that this model does not know: {new[0]!r}{more}. {NEW_NAMES}")
+        given = read_graph(facts, predictor.parser, format).renumbered(vocabulary)
+        if (new := new_names(given.vocabulary, vocabulary)) and not predictor.reads_support:
+            others = f" and {len(new) - 1:,} more" if len(new) > 1 else ""
+            raise UserError(f"The facts hold names that this model does not know: {new[0]!r}{others}. {NEW_NAMES}")
+        vocabulary, asked = given.vocabulary, given.facts
+    elif dataset:
+        asked = dataset.test.facts
+    else:
+        raise UserError("This model comes with no test facts. Name a file of facts to rank.")
 
-    # The train facts are read as they were at the run's own test, and wherever they alone tell of an entity.
-    if among(train, dataset.test.graph.facts).all() or leans_on(train, read, asked):
+    if dataset is None or read is None:
+        read = predictor.graph.facts
+    # The train facts are read if the run's own test read them, or if the facts hold an entity that only train has.
+    elif among(train, dataset.test.graph.facts).all() or leans_on(train, read, asked):
         read = Facts.cat([train, read])
     else:
         notes.append("The facts are predicted from the support alone, as at the run's own test.")
     read = distinct(read)
     if trained_on := int(among(asked, train).sum()):
-        notes.append(f"The model was trained on {trained_on:,} of these facts, which flatters its figures.")
+        notes.append(f"The model was trained on {trained_on:,} of these facts, so its metrics are too high.")
     if (leaked := among(read, asked)).any():
         notes.append(f"{int(leaked.sum()):,} of these facts were taken out of the graph that the model reads.")
         read = read[~leaked]
     if not len(read):
         raise UserError("These are all the facts that the model could read, so none is left to predict them from.")
 
-    graph = graph_over(dataset, vocabulary, read)
+    graph = KnowledgeGraph(vocabulary, read).model_input(predictor.model.schema)
     if unread := int((graph.index.degree[asked.entity.unique()] == 0).sum()):
         notes.append(f"{unread:,} of their entities are in no fact that the model reads; all are ranked.")
     candidates = None
-    if dataset.inductive:
+    if predictor.model.schema.inductive:
         candidates = torch.cat([read.entity, asked.entity]).bincount(minlength=graph.entities) > 0
-    # Every other true fact stands in for valid, so that it is filtered.
-    valid = replace(dataset.valid, facts=known)
-    return Dataset(vocabulary, dataset.train, valid, Split(graph, asked, candidates), notes=tuple(notes))
+    # All other known facts take the place of valid, so that they are filtered.
+    test = Split(graph, asked, candidates)
+    return Dataset(vocabulary, graph, replace(test, facts=predictor.known_facts()), test, notes=tuple(notes))

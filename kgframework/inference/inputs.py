@@ -11,11 +11,13 @@ from kgframework.data.readers.detect import format_like, native_format
 from kgframework.data.readers.formats import read_facts
 from kgframework.data.readers.text import opened, read_rows
 from kgframework.errors import UserError
-from kgframework.facts import Facts
+from kgframework.graph import KnowledgeGraph
 from kgframework.inference.questions import ASKED, Fit, QueryParser, Question, as_name
 from kgframework.names import Names, Vocabulary
 
 Listing = str | PathLike[str] | Iterable[Any]  # a file, or a list of what its rows would hold
+
+NEW_NAMES = "The models witness and metanir take new facts and names: train one of them, and use --support."
 
 
 def read_questions(listing: Listing, parser: QueryParser, format: str | None = None) -> list[Question]:
@@ -27,8 +29,10 @@ def read_questions(listing: Listing, parser: QueryParser, format: str | None = N
     return questions
 
 
-def read_more_facts(listing: Listing, parser: QueryParser, format: str | None = None) -> tuple[Vocabulary, Facts]:
-    """Whole facts, and the grammar's vocabulary extended by their new names."""
+def read_graph(listing: Listing | KnowledgeGraph, parser: QueryParser, format: str | None = None) -> KnowledgeGraph:
+    """Whole facts with ids of their own. Where `parser` knows their relation and roles, they take its form."""
+    if isinstance(listing, KnowledgeGraph):
+        return listing
     vocabulary = parser.vocabulary
     if isinstance(listing, str | PathLike):
         source, written = str(listing), _rows(listing, vocabulary, format)
@@ -46,13 +50,14 @@ def read_more_facts(listing: Listing, parser: QueryParser, format: str | None = 
         signature, order = trained_form(fact[0])
         return signature, [fact[1][slot] for slot in order]
 
-    number = Numbering(vocabulary)
-    facts, extended = number(map(conformed, written)), number.vocabulary
+    number = Numbering()
+    facts = number(map(conformed, written))
     if not len(facts):
         raise UserError(f"{source} holds no facts.")
-    if ASKED in new_names(extended, vocabulary):
+    graph = KnowledgeGraph(number.vocabulary, facts)
+    if ASKED not in vocabulary.entities and (ASKED in graph.vocabulary.entities or ASKED in graph.vocabulary.relations):
         raise UserError(f"{source} holds a '?' where whole facts are needed. Questions go to kgf predict --queries.")
-    return extended, facts
+    return graph
 
 
 def read_candidates(listing: Listing, names: Names) -> list[str]:

@@ -1,11 +1,12 @@
 """What release 0.1.0 stored (format 1), in today's form. Old class paths and old defaults live only here."""
 
+import json
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-from kgframework.models.presets import built_in_classes
+from kgframework.models.presets import built_in_classes, stored_name
 
 MOVED = {
     "kgframework.data.demo.demo": "kgframework.data.benchmarks.demo.demo",
@@ -24,3 +25,11 @@ def migrate_settings(settings: dict[str, Any]) -> dict[str, Any]:
     if dataset.get("_target_") in MOVED:
         settings = settings | {"dataset": dataset | {"_target_": MOVED[dataset["_target_"]]}}
     return settings
+
+
+def migrate_model_file(content: dict[str, Any]) -> dict[str, Any]:
+    """The content of a format 1 model.pt, as format 2 has it."""
+    settings = migrate_settings(content["settings"])
+    model = settings["model"] | {"_target_": stored_name(settings["model"]["_target_"])}
+    counts = [len(names) for names in json.loads(content["names"])[:3]]
+    return content | {"settings": settings | {"model": model}, "values": None, "dataset_names": counts}

@@ -1,25 +1,31 @@
 """Asking a trained model by name."""
 
+import inspect
 import logging
 from collections import defaultdict
-from collections.abc import Callable
-from functools import cached_property
+from collections.abc import Callable, Iterable
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
 import torch
+from torch import Tensor
 
-from kgframework.errors import UserError
-from kgframework.facts import Dataset
-from kgframework.inference.answers import Answer, Answerer
-from kgframework.inference.inputs import Listing, read_candidates, read_more_facts, read_questions
+from kgframework.errors import UserError, unknown
+from kgframework.facts import UNSEEN, Dataset, Facts, Graph
+from kgframework.files import check_free
+from kgframework.graph import KnowledgeGraph
+from kgframework.index import Index, KnownAnswers, lazy
+from kgframework.inference.answers import Answerer
+from kgframework.inference.held_out import held_out
+from kgframework.inference.inputs import NEW_NAMES, Listing, read_candidates, read_graph, read_questions
 from kgframework.inference.questions import ASKED, QueryParser, Question
-from kgframework.inference.saved import read
-from kgframework.inference.vectors import Vectors, named_vectors
-from kgframework.inference.world import NEW_NAMES, World, check_reads_support, reads_support
+from kgframework.inference.results import AnswerLists, Answers, Metrics
+from kgframework.inference.saved import read, save
+from kgframework.inference.vectors import Vectors, export, named_vectors
 from kgframework.models.base import Model
 from kgframework.models.tables import Tables
-from kgframework.names import Names
+from kgframework.runs import MODEL
 
 log = logging.getLogger(__name__)
 
@@ -31,17 +37,34 @@ def load(run: str | Path, *, trust: str | None = None, device: str | torch.devic
     except (RuntimeError, AssertionError, ImportError):
         raise UserError(f"There is no device {str(device)!r} here. Take cpu, or cuda if you have a GPU.") from None
     saved = read(run, trust)
-    return Predictor(saved.model, saved.dataset, device)
+    return Predictor(saved.model, saved.graph, device, dataset=saved.dataset, settings=saved.settings)
 
 
 class Predictor:
-    """A trained model with its names and facts. `model` is moved to `device`."""
+    """A model and the graph that it reads. Neither changes, so several threads may ask at once.
+
+    A `Dataset` as the `graph` stands for the graph of its run. The held-out facts of a dataset count as known, and the
+    model never reads them. If the model keeps vectors per name, the names that it was trained with must have the
+    graph's first ids; `with_graph` sees to that. `model` is moved to `device`.
+    """
 
     def __init__(
-        self, model: Model, dataset: Dataset, device: str | torch.device = "cpu", world: World | None = None
+        self,
+        model: Model,
+        graph: KnowledgeGraph | Dataset,
+        device: str | torch.device = "cpu",
+        *,
+        dataset: Dataset | None = None,
+        settings: dict[str, Any] | None = None,
     ) -> None:
-        self.model, self.dataset, self.device = model.to(device).eval(), dataset, device
-        self.world = world or World.of(dataset)
+        self.model, self.device, self.settings = model.to(device).eval(), device, settings or {}
+        self.as_trained = isinstance(graph, Dataset)
+        self.dataset = graph if isinstance(graph, Dataset) else dataset
+        self.graph = KnowledgeGraph.of(graph) if isinstance(graph, Dataset) else graph
+        self.model_input = self.graph.model_input(model.schema)
+        self.reads_support = model.schema.inductive or model.reads_support
+        if self.model_input.rows is not None and not self.reads_support:
+            raise UserError(f"The graph has other names than this model was trained on. {NEW_NAMES}")
 
     def predict(
         self,
@@ -52,7 +75,7 @@ class Predictor:
         explain: bool = False,
         support: Listing | None = None,
         **roles: Any,
-    ) -> list[Answer]:
+    ) -> Answers:
         """The `top` answers to a question, best first.
 
             predict("award", "Curie", "?", "1903")      entities for the '?'
@@ -64,7 +87,8 @@ class Predictor:
         and `explain` adds the facts behind each answer. `support` is as for `with_support`.
         """
         asker = self if support is None else self.with_support(support)
-        parsed = asker.world.parser.parse([*question, roles])
+        asker._check_keywords(roles)
+        parsed = asker.parser.parse([*question, roles])
         return asker.predict_many([parsed], top=top, candidates=candidates, hide_known=hide_known, explain=explain)[0]
 
     @torch.no_grad()
@@ -76,12 +100,13 @@ class Predictor:
         candidates: Listing | None = None,
         hide_known: bool = False,
         explain: bool = False,
-    ) -> list[list[Answer]]:
+        format: str | None = None,
+    ) -> AnswerLists:
         """What `predict` gives for each question of a file or a list, computed in batches."""
         if top < 1:
             raise UserError(f"The number of answers must be at least 1, not {top}.")
-        parsed = read_questions(questions, self.world.parser)
-        groups: dict[Callable[..., list[list[Answer]]], dict[int, Any]] = defaultdict(dict)
+        parsed = read_questions(questions, self.parser, format)
+        groups: dict[Callable[..., list[Answers]], dict[int, Any]] = defaultdict(dict)
         for number, question in enumerate(parsed):
             try:
                 method, asked = self._checked(question)
@@ -91,75 +116,162 @@ class Predictor:
             groups[method][number] = asked
         if explain and set(groups) - {Answerer.entities}:
             raise UserError("Only the answers for a missing entity can be explained. Put a '?' for one entity.")
-        self._warn_of_strangers(parsed)
+        self._warn_of_unread_names(parsed)
         offered = None if candidates is None else self._candidates(candidates, set(groups))
-        answerer = Answerer(self.model, self.tables, self.world, top, offered, hide_known, explain)
-        answers: dict[int, list[Answer]] = {}
+        answerer = Answerer(self, self.graph.vocabulary, top, offered, hide_known, explain)
+        answers: dict[int, Answers] = {}
         for method, group in groups.items():
             answers.update(zip(group, method(answerer, list(group.values())), strict=True))
-        return [answers[number] for number in range(len(parsed))]
+        return AnswerLists(map(answers.__getitem__, range(len(parsed))), parsed, self.graph.vocabulary.labels)
 
-    def with_support(self, support: Listing, format: str | None = None) -> "Predictor":
-        """The same model, reading the facts of a file or a list beside its training facts. They may hold new names."""
-        check_reads_support(self.model, self.dataset)
-        parser = QueryParser(self.dataset.known, self.dataset.vocabulary)
-        world = World.supported(self.dataset, *read_more_facts(support, parser, format))
-        return Predictor(self.model, self.dataset, self.device, world)
+    def with_support(self, support: Listing | KnowledgeGraph, format: str | None = None) -> "Predictor":
+        """The same model, reading the facts of a file or a list as well. They may hold new names.
+
+        They are added to any support that was given before, and replace the test support of an inductive dataset.
+        """
+        self._check_reads_support()
+        graph = self.graph
+        if self.dataset and self.as_trained:
+            graph = KnowledgeGraph(graph.vocabulary, self.dataset.train.facts)
+        return self.with_graph(graph.add(read_graph(support, self.parser, format)))
+
+    def with_graph(self, graph: KnowledgeGraph) -> "Predictor":
+        """The same model, reading `graph` in place of its own. Names are matched with those that it knows."""
+        self._check_reads_support()
+        graph = graph.renumbered(self.graph.vocabulary)
+        return Predictor(self.model, graph, self.device, dataset=self.dataset, settings=self.settings)
+
+    def evaluate(
+        self,
+        facts: Listing | None = None,
+        *,
+        support: Listing | None = None,
+        relations: bool = False,
+        format: str | None = None,
+    ) -> Metrics:
+        """Rank `facts`, or the run's test facts, by the run's protocol. `relations` ranks each fact's relation too."""
+        from kgframework.evaluation.protocol import evaluate, protocol  # torchmetrics would slow down `kgf predict`
+
+        dataset = self.dataset
+        if not (dataset and self.as_trained and facts is None and support is None):
+            dataset = held_out(self, facts, support, format)
+        known = KnownAnswers.of(dataset.known.to(self.device))
+        evaluation = evaluate(self.model, dataset, dataset.test.to(self.device), known, "test", relations)
+        return Metrics(protocol(dataset), dataset.notes, evaluation)
+
+    def save(self, path: str | Path, *, force: bool = False) -> Path:
+        """Write the model and its graph to a file, or to model.pt in a folder that exists. `force` overwrites."""
+        path = Path(path).expanduser()
+        path = path / MODEL if path.is_dir() else path
+        check_free(path, force)
+        save(path, self.model, self.dataset, self.settings, None if self.as_trained else self.graph)
+        return path
 
     def vectors(self) -> dict[str, Vectors]:
         """The named vectors of "entities", "relations" and "roles", as far as the model has them."""
-        return named_vectors(self.tables, self.world, self.dataset)
+        return named_vectors(self.tables, self.graph, self.dataset, self.model.schema)
 
-    @cached_property
+    def export(self, folder: str | Path, *, npz: bool = False, force: bool = False) -> dict[Path, Vectors]:
+        """Write each table of `vectors` to a CSV file, or a NumPy archive, in `folder`. `force` overwrites."""
+        return export(self.vectors(), Path(folder).expanduser(), npz, force)
+
+    # What the questions need of the graph is built once, at its first use.
+
+    @lazy
     def tables(self) -> Tables:
         with torch.no_grad():
-            return self.model.encode(self.world.graph.to(self.device))
+            return self.model.encode(self.model_input.to(self.device))
 
-    def _checked(self, question: Question) -> tuple[Callable[..., list[list[Answer]]], Any]:
+    @lazy
+    def known(self) -> list[Index]:
+        """The indexes of the known facts: the graph's, which the model may share, and that of the held-out facts."""
+        graph = self.model_input
+        if not (dataset := self.dataset):
+            return [graph.index]
+        splits = dataset.valid, dataset.test
+        facts = [split.graph.facts for split in splits if dataset.inductive] + [split.facts for split in splits]
+        return [graph.index, Graph(Facts.cat(facts), graph.entities, graph.relations, graph.roles).index]
+
+    def known_facts(self) -> Facts:
+        return Facts.cat(index.facts for index in self.known)
+
+    @lazy
+    def parser(self) -> QueryParser:
+        return QueryParser(self.known_facts(), self.graph.vocabulary)
+
+    @lazy
+    def graph_parser(self) -> QueryParser:
+        """Knows only the relations that the model has read, since no other relation can be an answer."""
+        return QueryParser(self.graph.facts, self.graph.vocabulary)
+
+    @lazy
+    def absent_entities(self) -> Tensor:
+        """The entities that neither training nor the graph has. They are no answers."""
+        if (rows := self.model_input.rows) is None:
+            return torch.empty(0, dtype=torch.long)
+        return ((rows.entity == UNSEEN) & (self.model_input.index.degree == 0)).nonzero().squeeze(1).to(self.device)
+
+    @lazy
+    def _relation_counts(self) -> Tensor:
+        return self.graph.facts.relation.bincount(minlength=self.model_input.relations)
+
+    def _check_reads_support(self) -> None:
+        if not self.reads_support:
+            raise UserError(f"This model knows only what it was trained on, and cannot read support facts. {NEW_NAMES}")
+
+    def _check_keywords(self, keywords: Iterable[str]) -> None:
+        """Any other keyword of `predict` is taken for a role, so a misspelt option must be told from one here."""
+        roles = self.graph.vocabulary.roles
+        for keyword in (keyword for keyword in keywords if not self.parser.find(keyword, roles)):
+            options = [p.name for p in inspect.signature(self.predict).parameters.values() if p.kind is p.KEYWORD_ONLY]
+            if get_close_matches(keyword, options):
+                raise unknown("option or role", keyword, [*options, *roles])
+
+    def _checked(self, question: Question) -> tuple[Callable[..., list[Answers]], Any]:
         """The method that answers a question, and the question with the model's own names and slots."""
         entities = question.entities
         asked = entities.count(ASKED) + (question.relation == ASKED)
         if asked > 1:
             raise UserError(f"A question holds one '?' at most, and this holds {asked}.")
         if question.relation == ASKED:
-            self.world.graph_parser.every_fit(question)  # to find fault with it before any work is done
+            self.graph_parser.every_fit(question)  # raises any error before work is done
             named = tuple((role, self._entity(word)) for role, word in question.named)
             return Answerer.relations, Question(ASKED, tuple(map(self._entity, question.ordered)), named)
-        signature, names = self.world.parser.fit(question)
+        signature, names = self.parser.fit(question)
         return Answerer.entities if asked else Answerer.facts, (signature, list(map(self._entity, names)))
 
     def _entity(self, word: str) -> str:
-        names = self.world.vocabulary.entities
+        names = self.graph.vocabulary.entities
         if word in names.ids or word == ASKED:
             return word
         try:
-            return self.world.parser.name("entity", word, names)
+            return self.parser.name("entity", word, names)
         except UserError as error:
-            able = reads_support(self.model, self.dataset)
+            able = self.reads_support
             advice = "give facts about it with --support." if able else f"this model cannot take it. {NEW_NAMES}"
             raise UserError(f"{error} If the name is new, {advice}") from None
 
     def _candidates(self, listing: Listing, methods: set[Any]) -> list[str]:
         if methods not in ({Answerer.entities}, {Answerer.relations}):
             raise UserError("Candidates need questions that all ask for an entity, or all for a relation.")
-        vocabulary = self.world.vocabulary
+        vocabulary = self.graph.vocabulary
         of_entities = Answerer.entities in methods
         what, names = ("entity", vocabulary.entities) if of_entities else ("relation", vocabulary.relations)
         words = read_candidates(listing, names)
         if not words:
             raise UserError("The list of candidates is empty.")
-        return list(dict.fromkeys(self.world.parser.name(f"candidate {what}", word, names) for word in words))
+        return list(dict.fromkeys(self.parser.name(f"candidate {what}", word, names) for word in words))
 
-    def _warn_of_strangers(self, questions: list[Question]) -> None:
-        """Names that only held-out facts have are in the vocabulary, yet the model has learned nothing of them."""
-        vocabulary, read = self.world.vocabulary, self.world.graph.facts
-
-        def unread(used: set[Any], names: Names, ids: torch.Tensor) -> list[str]:
-            counts = ids.bincount(minlength=len(names)).tolist()
-            return sorted(name for name in used if name in names.ids and not counts[names.ids[name]])
-
-        strangers = unread({name for q in questions for name in q.entities}, vocabulary.entities, read.entity)
-        strangers += unread({q.relation for q in questions}, vocabulary.relations, read.relation)
-        if strangers:
-            more = f" and {len(strangers) - 1:,} more" if len(strangers) > 1 else ""
-            log.warning(f"Warning: no fact that the model has read holds {strangers[0]!r}{more}, so it must guess.")
+    def _warn_of_unread_names(self, questions: list[Question]) -> None:
+        """A name that only held-out facts have is in the vocabulary, but the model has learned nothing about it."""
+        vocabulary, unread = self.graph.vocabulary, []
+        for used, names, counts in [
+            ({name for q in questions for name in q.entities}, vocabulary.entities, self.model_input.index.degree),
+            ({q.relation or ASKED for q in questions}, vocabulary.relations, self._relation_counts),
+        ]:
+            held = [name for name in used if name in names]
+            facts = counts[[names.ids[name] for name in held]].tolist()
+            unread += sorted(name for name, count in zip(held, facts, strict=True) if not count)
+        if unread:
+            more = f" and {len(unread) - 1:,} more" if len(unread) > 1 else ""
+            log.warning(f"Warning: no fact that the model has read holds {unread[0]!r}{more}, so it must guess.")

@@ -1,4 +1,4 @@
-"""Facts as people ask them, and their way into the slots that a model was trained on."""
+"""Questions as people write them, and how they map to the slots that a model was trained on."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -31,7 +31,7 @@ class Question(NamedTuple):
     def of(cls, fact: NamedFact) -> "Question":
         """The plainest way to write a fact: by place where its roles are only places of its relation."""
         (relation, roles, kinds), entities = fact
-        placed = 0 if _spells(relation, roles) else len(kinds) - kinds.count(QUALIFIER)
+        placed = 0 if _named_by_roles(relation, roles) else len(kinds) - kinds.count(QUALIFIER)
         return cls(relation, tuple(entities[:placed]), tuple(zip(roles[placed:], entities[placed:], strict=True)))
 
     @property
@@ -45,17 +45,17 @@ class Question(NamedTuple):
             return labels.get(name, name)
 
         words = [*map(shown, self.ordered), *(f"{shown(role)}={shown(entity)}" for role, entity in self.named)]
-        relation = "" if _spells(self.relation, [role for role, _ in self.named]) else self.relation
+        relation = "" if _named_by_roles(self.relation, [role for role, _ in self.named]) else self.relation
         return f"{shown(relation or '')}({', '.join(words)})"
 
 
-def _spells(relation: str | None, roles: Sequence[str]) -> bool:
+def _named_by_roles(relation: str | None, roles: Sequence[str]) -> bool:
     """Whether a relation's name is only its roles, as that of a table's row is."""
     return relation in ("/".join(roles), "/".join(sorted(roles)))
 
 
 class QueryParser:
-    """The signatures that some facts have, against which questions are read."""
+    """Reads questions against the signatures (a relation with its roles) that some facts have."""
 
     def __init__(self, facts: Facts, vocabulary: Vocabulary) -> None:
         self.vocabulary = vocabulary
@@ -86,7 +86,7 @@ class QueryParser:
         if "=" not in word or word in vocabulary.entities or word in vocabulary.relations or word in self._labelled:
             return None
         pairs = [(word[:at], word[at + 1 :]) for at, mark in enumerate(word) if mark == "="]
-        with_role = (pair for pair in pairs if self._find(pair[0], vocabulary.roles))
+        with_role = (pair for pair in pairs if self.find(pair[0], vocabulary.roles))
         mistyped = (pair for pair in pairs if pair[1] == ASKED or pair[1] in vocabulary.entities)
         return next(chain(with_role, mistyped), None)
 
@@ -101,7 +101,7 @@ class QueryParser:
     def fit_if_known(self, signature: Signature) -> Fit | None:
         """The trained form of a signature from a file, unless it brings a new relation or role."""
         question, vocabulary = Question.of((signature, signature.roles)), self.vocabulary
-        found = {role for role in signature.roles if self._find(role, vocabulary.roles)}
+        found = {role for role in signature.roles if self.find(role, vocabulary.roles)}
         needed = [role for role, _ in question.named] if signature.relation in vocabulary.relations else signature.roles
         with suppress(UserError):
             return self._fit(question) if found.issuperset(needed) else None
@@ -129,7 +129,7 @@ class QueryParser:
             # The predicate of a relation that is named by all its roles, as WikiPeople's are.
             relation, places, roles = None, 0, [f"{relation}_h", f"{relation}_t", *roles]
         elif relation is not None:
-            unnamed = relation not in relations and _spells(relation, [role for role, _ in question.named])
+            unnamed = relation not in relations and _named_by_roles(relation, [role for role, _ in question.named])
             relation = None if unnamed else self.name("relation", relation, relations)
         signatures = list(self.signatures) if relation is None else self._by_relation[relation]
         meanings: dict[tuple[Any, ...], Fit] = {}
@@ -175,14 +175,14 @@ class QueryParser:
 
     def name(self, what: str, word: str, names: Sequence[str]) -> str:
         """The one of `names` that `word` is, or is the display name of."""
-        if found := self._find(word, names):
+        if found := self.find(word, names):
             return found
         if shared := [name for name in self._labelled.get(word, ()) if name in names]:
             raise UserError(f"{word!r} is the display name of {' and '.join(map(repr, shared))}. Give one of these.")
         labels = [label for name, label in self.vocabulary.labels.items() if name in names]
         raise unknown(what, word, [*names, *labels])
 
-    def _find(self, word: str, names: Sequence[str]) -> str | None:
+    def find(self, word: str, names: Sequence[str]) -> str | None:
         if word in names:
             return word
         if names is self.vocabulary.roles and word.lower() in names:  # a table's header is read in lower case

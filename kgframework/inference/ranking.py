@@ -1,17 +1,19 @@
 """The best answers to a batch of queries, as tensors."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import torch
 from torch import Tensor
 
 from kgframework.errors import UserError
 from kgframework.facts import HIDDEN, Facts
-from kgframework.index import KnownAnswers
-from kgframework.keys import query_keys
-from kgframework.models.base import Model
-from kgframework.models.tables import Tables
+from kgframework.index import Index
+from kgframework.keys import filled_keys, query_keys
+from kgframework.tensors import NONE, join
+
+if TYPE_CHECKING:
+    from kgframework.inference.predictor import Predictor
 
 GROUP = 64  # columns that `best_columns` passes over together
 
@@ -26,28 +28,34 @@ class Best(NamedTuple):
 
 
 def best_answers(
-    model: Model, tables: Tables, asked: Facts, known: Facts, top: int, candidates: Tensor | None, hide_known: bool
+    predictor: "Predictor", asked: Facts, top: int, candidates: Tensor | None, hide_known: bool
 ) -> Iterator[Best]:
     """Answer, a chunk at a time, facts that each have one HIDDEN entity. `candidates` [C] are distinct ids."""
-    index = KnownAnswers.of(known[torch.isin(known.relation, asked.relation.unique())])
-    ids = torch.arange(len(tables.entity), device=asked.entity.device)
-    column = torch.full_like(ids, -1)
-    ids = ids if candidates is None else candidates
-    column[ids] = torch.arange(len(ids), device=ids.device)
+    model, tables, device = predictor.model, predictor.tables, asked.entity.device
+    candidates = None if candidates is None else candidates.to(device)
     slots = (asked.entity == HIDDEN).nonzero().squeeze(1)
     slots = slots[(asked.arity * len(tables.role) + asked.role[slots]).argsort(stable=True)]  # like queries together
     for chunk in slots.split(model.queries_per_chunk(tables)):
         queries, chunk = asked.queries(chunk)
-        scores = model.scores(tables, queries, candidates)
-        row, answer = index.answers(torch.cat([query_keys(query) for query in queries]))
-        offered = column[answer] >= 0
-        cells = row[offered] * len(ids) + column[answer[offered]]
-        if hide_known:
+        scores, keys = model.scores(tables, queries, candidates), torch.cat([query_keys(query) for query in queries])
+        if candidates is None and len(predictor.absent_entities):
+            scores = scores.index_fill(1, predictor.absent_entities, -torch.inf)
+        for index in predictor.known if hide_known else ():
+            row, column = (ids.to(device) for ids in index.known.answers(keys.cpu()))
+            if candidates is not None:
+                place, column = join(column, candidates)
+                row = row[place]
             scores = scores.contiguous()
-            scores.view(-1)[cells] = -torch.inf
-        score, best = best_columns(scores, min(top, len(ids)))
-        rows = torch.arange(len(chunk), device=ids.device)
-        yield Best(asked.fact[chunk], ids[best], checked(score), torch.isin(rows[:, None] * len(ids) + best, cells))
+            scores[row, column] = -torch.inf
+        score, best = best_columns(scores, min(top, scores.shape[1]))
+        entity = best if candidates is None else candidates[best]
+        known = is_known(predictor.known, filled_keys(keys[:, None], asked.role[chunk, None], entity))
+        yield Best(asked.fact[chunk], entity, checked(score), known)
+
+
+def is_known(indexes: list[Index], keys: Tensor) -> Tensor:
+    """Marks the `fact_keys` of the facts that any of `indexes` holds."""
+    return torch.stack([index.fact_with(keys.cpu()) != NONE for index in indexes]).any(0)
 
 
 def best_columns(scores: Tensor, top: int) -> tuple[Tensor, Tensor]:

@@ -1,8 +1,9 @@
-"""Making a model from stored settings, which may come from anyone: they run no code and claim no great memory."""
+"""Builds a model from stored settings. They may come from anyone, so they can neither run code nor exhaust memory."""
 
 import importlib
+import inspect
+import json
 import math
-import re
 import sys
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -14,14 +15,28 @@ from torch.overrides import TorchFunctionMode
 from kgframework.errors import UserError
 from kgframework.facts import Schema
 from kgframework.models.base import Model
+from kgframework.models.presets import built_in_classes, preset, preset_of, stored_name
 
 SPARE_ELEMENTS = 2**25  # what a constructor may make beyond a few times its weights: masks, constants, scratch
 LEAST_ELEMENTS = 2**10  # what a tensor counts for at least, so that countless tiny layers are refused too
 
-_OWN_MODULE = re.compile(r"kgframework\.models(\.[a-z]\w*)+")
 _RANGES = {torch.arange, torch.randperm}
 _FACTORIES = {torch.empty, torch.zeros, torch.ones, torch.full, torch.rand, torch.randn, torch.eye, *_RANGES}
 _DRAWS = {Tensor.uniform_, Tensor.normal_, nn.init.uniform_, nn.init.normal_, nn.init.kaiming_uniform_}
+
+
+def describe(model: Model, settings: dict[str, Any] | None) -> dict[str, Any]:
+    """What `rebuild` takes: the `settings` that `model` was built from, or else its class and its arguments."""
+    if settings is None:
+        kind, (arguments, keywords) = type(model), model.arguments
+        by_position = zip(list(inspect.signature(kind).parameters)[1:], arguments, strict=False)
+        settings = (preset(name) if (name := preset_of(kind)) else {}) | dict(by_position) | keywords
+        settings["_target_"] = f"{kind.__module__}.{kind.__name__}"
+        try:
+            json.dumps(settings)
+        except TypeError as error:
+            raise UserError(f"To be saved, {kind.__name__} may take only plain keywords: {error}.") from None
+    return settings | {"_target_": stored_name(settings["_target_"])}
 
 
 def rebuild(
@@ -31,7 +46,7 @@ def rebuild(
     kind = model_class(settings["_target_"], trust)
     keywords = {key: value for key, value in settings.items() if key != "_target_"}
     try:
-        with torch.random.fork_rng(devices=[]), _Frugal(elements=size + SPARE_ELEMENTS):
+        with torch.random.fork_rng(devices=[]), _AllocationLimit(elements=size + SPARE_ELEMENTS):
             model = kind(schema, **keywords)
         model.load_state_dict(weights)
     except (TypeError, RuntimeError, MemoryError) as error:
@@ -43,16 +58,17 @@ def rebuild(
 
 
 def model_class(target: str, trust: str | None) -> Callable[..., Model]:
-    """The class at the dotted path `target`. Importing runs code, so only our own and a trusted one are imported."""
-    home, _, name = target.rpartition(".")
-    if target == trust or _OWN_MODULE.fullmatch(home):
+    """The class that is stored as `target`. Importing runs code, so only built-in and trusted ones are imported."""
+    home, _, name = built_in_classes().get(target, target).rpartition(".")
+    if not home:
+        raise UserError(f"This kgframework has no model {target!r}. A newer kgframework may have it.")
+    if target == trust or target in built_in_classes():
         try:
             importlib.import_module(home)
         except ModuleNotFoundError as error:
-            way_on = "Run this in the folder that holds its module, or add that folder to PYTHONPATH"
             raise UserError(
                 f"Cannot import the model's class {target!r}: {error}. "
-                f"{way_on if target == trust else 'A newer kgframework may have it'}."
+                "Run this in the folder that holds its module, or add that folder to PYTHONPATH."
             ) from None
     elif home not in sys.modules:
         raise UserError(
@@ -65,7 +81,7 @@ def model_class(target: str, trust: str | None) -> Callable[..., Model]:
     return found
 
 
-class _Frugal(TorchFunctionMode):
+class _AllocationLimit(TorchFunctionMode):
     """Refuses to make more than `elements` in all, and skips drawing parameters that are about to be overwritten."""
 
     def __init__(self, elements: float) -> None:

@@ -1,4 +1,4 @@
-"""`model.pt`: weights, names, settings and the dataset's facts in one file. docs/formats.md gives its layout."""
+"""`model.pt`: weights, names, settings and facts in one file. docs/formats.md gives its layout."""
 
 import json
 import pickle
@@ -14,15 +14,16 @@ from torch import Tensor
 
 from kgframework.data.named import MAX_ARITY
 from kgframework.errors import UserError
-from kgframework.facts import QUALIFIER, UNSEEN, Dataset, EmbeddingIds, Facts, Graph, Split
+from kgframework.facts import QUALIFIER, UNSEEN, Dataset, EmbeddingIds, Facts, Graph, Schema, Split
 from kgframework.files import replacing
-from kgframework.inference.migrations import migrate_settings
-from kgframework.inference.rebuild import rebuild
+from kgframework.graph import KnowledgeGraph
+from kgframework.inference.migrations import migrate_model_file
+from kgframework.inference.rebuild import describe, rebuild
 from kgframework.models.base import Model
 from kgframework.names import Names, Vocabulary
 from kgframework.runs import check_format, read_result
 
-FORMAT = 1  # of model.pt
+FORMAT = 2  # of model.pt
 
 # All that `save` makes a file import. torch's `weights_only` allows more, some of which allocates any size it is told.
 _IMPORTS = re.compile(r"collections OrderedDict|torch\._utils _rebuild_tensor_v2|torch \w+Storage")
@@ -31,25 +32,41 @@ _IMPORTS = re.compile(r"collections OrderedDict|torch\._utils _rebuild_tensor_v2
 @dataclass(frozen=True, eq=False)
 class Saved:
     model: Model
-    dataset: Dataset
+    graph: KnowledgeGraph | Dataset  # the dataset, if the model reads the graph of its run
+    dataset: Dataset | None
     settings: dict[str, Any]
 
 
-def save(path: Path, model: Model, dataset: Dataset, settings: dict[str, Any]) -> None:
-    vocabulary = dataset.vocabulary
+def save(
+    path: Path, model: Model, dataset: Dataset | None, settings: dict[str, Any], graph: KnowledgeGraph | None = None
+) -> None:
+    """Give `graph` if there is no dataset, or if the model reads other facts. Its names extend the dataset's."""
+    source = graph or dataset
+    assert source
+    vocabulary = source.vocabulary
     names = [vocabulary.entities[:], vocabulary.relations[:], vocabulary.roles[:], vocabulary.labels]
     content = {
         "format": FORMAT,
-        "settings": json.loads(json.dumps(settings, default=str)),
+        "settings": json.loads(json.dumps(settings | {"model": describe(model, settings.get("model"))}, default=str)),
         "weights": {name: weight.cpu() for name, weight in model.state_dict().items()},
         "names": json.dumps(names, ensure_ascii=False, separators=(",", ":")),  # one string unpickles in one step
-        "sizes": [dataset.train.entities, dataset.train.relations, dataset.train.roles],
-        "train": _packed(dataset.train.facts),
-        "valid": _packed_split(dataset.valid),
-        "test": _packed_split(dataset.test),
-        "checksum": dataset.checksum,
-        "notes": list(dataset.notes),
+        "values": None if vocabulary.values is None else vocabulary.values.to("cpu", copy=True),
+        "sizes": [model.schema.entities, model.schema.relations, model.schema.roles],
     }
+    if graph:
+        content["graph"] = _packed(graph.facts)
+    if dataset:
+        own = dataset.vocabulary
+        content |= {
+            "dataset_names": [len(own.entities), len(own.relations), len(own.roles)],
+            "train": _packed(dataset.train.facts),
+            "valid": _packed_split(dataset.valid),
+            "test": _packed_split(dataset.test),
+            "checksum": dataset.checksum,
+            "notes": list(dataset.notes),
+        }
+    else:
+        content |= {"arities": list(model.schema.arities), "inductive": model.schema.inductive}
     with replacing(path, binary=True) as file:
         torch.save(content, file)
 
@@ -59,11 +76,18 @@ def read(run: str | Path, trust: str | None = None) -> Saved:
     path = model_file(run)
     content = _content(path)
     try:
-        dataset, settings = _dataset(content), migrate_settings(content["settings"])
-        model = rebuild(settings["model"], dataset.schema, content["weights"], trust, path.stat().st_size)
+        content = migrate_model_file(content) if content["format"] == 1 else content
+        vocabulary, settings = _vocabulary(content), content["settings"]
+        dataset = _dataset(content, vocabulary) if "train" in content else None
+        graph: KnowledgeGraph | Dataset | None = dataset
+        if graph is None or "graph" in content:
+            sizes = map(len, (vocabulary.entities, vocabulary.relations, vocabulary.roles))
+            graph = KnowledgeGraph(vocabulary, _facts(content["graph"], *sizes))
+        schema = dataset.schema if dataset else _schema(content)
+        model = rebuild(settings["model"], schema, content["weights"], trust, path.stat().st_size)
     except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, RecursionError) as error:
-        raise UserError(f"{path} is not a sound model of format {FORMAT}: {error!r}.") from None
-    return Saved(model, dataset, settings)
+        raise UserError(f"{path} is not a sound model of format {content['format']}: {error!r}.") from None
+    return Saved(model, graph, dataset, settings)
 
 
 def model_file(run: str | Path) -> Path:
@@ -126,24 +150,48 @@ def _packed_split(split: Split) -> dict[str, Any]:
     return packed
 
 
-def _dataset(content: dict[str, Any]) -> Dataset:
+def _vocabulary(content: dict[str, Any]) -> Vocabulary:
     *names, labels = json.loads(content["names"])
     entities, relations, roles = (Names(map(str, sort)) for sort in names)
-    sizes, seen = (len(entities), len(relations), len(roles)), content["sizes"]
-    if not all(0 < trained <= size for trained, size in zip(seen, sizes, strict=True)):
+    if (values := content["values"]) is not None:
+        values = _column(values, len(entities)).to(torch.float64, copy=True)
+    return Vocabulary(entities, relations, roles, {name: str(label) for name, label in labels.items()}, values)
+
+
+def _schema(content: dict[str, Any]) -> Schema:
+    (entities, relations, roles), arities = map(int, content["sizes"]), tuple(map(int, content["arities"]))
+    if not all(0 < arity <= MAX_ARITY for arity in arities):
+        raise ValueError("an arity is out of range")
+    return Schema(entities, relations, roles, arities, bool(content["inductive"]))
+
+
+def _dataset(content: dict[str, Any], vocabulary: Vocabulary) -> Dataset:
+    """The dataset, whose names are the first of `vocabulary`."""
+    seen, sizes, values = content["sizes"], content["dataset_names"], vocabulary.values
+    sorts = list(zip((vocabulary.entities, vocabulary.relations, vocabulary.roles), sizes, strict=True))
+    if not all(0 < trained <= size <= len(names) for trained, (names, size) in zip(seen, sorts, strict=True)):
         raise ValueError("the sizes do not fit the names")
-    train = Graph(_facts(content["train"], *seen), seen[0], seen[1], seen[2])
+
+    def graph(facts: dict[str, Tensor], counts: list[int], rows: EmbeddingIds | None = None) -> Graph:
+        entities, relations, roles = counts
+        own_values = None if values is None else values[:entities]
+        return Graph(_facts(facts, *counts), entities, relations, roles, rows, own_values)
+
+    train = graph(content["train"], seen)
 
     def split(packed: dict[str, Any]) -> Split:
-        graph = train
+        read = train
         if "support" in packed:
             columns = zip(fields(EmbeddingIds), seen, sizes, strict=True)
             rows = EmbeddingIds(*(_ids(packed["rows"][sort.name], UNSEEN, end, size) for sort, end, size in columns))
-            graph = Graph(_facts(packed["support"], *sizes), *sizes, rows)
+            read = graph(packed["support"], sizes, rows)
         candidates = _ids(packed["candidates"], 0, 2, sizes[0]).bool() if "candidates" in packed else None
-        return Split(graph, _facts(packed["facts"], *sizes), candidates)
+        return Split(read, _facts(packed["facts"], *sizes), candidates)
 
-    vocabulary = Vocabulary(entities, relations, roles, {name: str(label) for name, label in labels.items()})
+    entities, relations, roles = (names if size == len(names) else Names(names[:size]) for names, size in sorts)
+    vocabulary = Vocabulary(
+        entities, relations, roles, vocabulary.labels, None if values is None else values[: sizes[0]]
+    )
     splits = split(content["valid"]), split(content["test"])
     return Dataset(vocabulary, train, *splits, content["checksum"], tuple(content["notes"]))
 
@@ -162,8 +210,13 @@ def _facts(packed: dict[str, Tensor], entities: int, relations: int, roles: int)
 
 def _ids(stored: Tensor, start: int, end: int, length: int) -> Tensor:
     """`stored` as int64, if it has `length` values in `start .. end`."""
-    if stored.shape != (length,) or not stored.is_contiguous():  # a strided view can claim any length
-        raise ValueError("a column of ids has the wrong length")
+    stored = _column(stored, length)
     if length and not start <= int(stored.min()) <= int(stored.max()) < end:
         raise ValueError("an id is out of range")
     return stored.to(torch.int64, copy=True)
+
+
+def _column(stored: Tensor, length: int) -> Tensor:
+    if stored.shape != (length,) or not stored.is_contiguous():  # a strided view can claim any length
+        raise ValueError("a column has the wrong length")
+    return stored

@@ -25,6 +25,12 @@ def built_in_classes() -> dict[str, str]:
     return {target.rpartition(".")[2]: target for target in targets if target.startswith("kgframework.")}
 
 
+def stored_name(target: str) -> str:
+    """What model.pt calls a class: a built-in one by its name alone, so that it can move; any other by its path."""
+    name = target.rpartition(".")[2]
+    return name if target.startswith("kgframework.models.") and name in built_in_classes() else target
+
+
 def defaults_from(name: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
     """Give a constructor the settings of `model=name` as the defaults of its keywords."""
     defaults = {key: value for key, value in preset(name).items() if key != "_target_"}

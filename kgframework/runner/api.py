@@ -10,8 +10,8 @@ from typing import Any
 from hydra.core.config_store import ConfigStore
 
 from kgframework.errors import UserError, unknown
-from kgframework.inference.answers import Answer
 from kgframework.inference.predictor import Predictor, load
+from kgframework.inference.results import Answers
 from kgframework.models.presets import preset_of
 from kgframework.runner.config import GROUPS, Settings, compose, flatten, own_hydra, search_path
 from kgframework.runner.launch import checked, launch
@@ -31,7 +31,7 @@ class Trained:
     def predictor(self) -> Predictor:
         return load(self.folder, trust=self.settings["model"]["_target_"])
 
-    def predict(self, *question: Any, **options: Any) -> list[Answer]:
+    def predict(self, *question: Any, **options: Any) -> Answers:
         """As `kgframework.load(folder).predict(...)`."""
         return self.predictor.predict(*question, **options)
 

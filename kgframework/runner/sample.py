@@ -13,6 +13,7 @@ TOP = 3
 def sample_lines(folder: Path, target: str, tested: bool) -> list[str]:
     """Ask the saved model, whose class is `target`, about the first held-out fact, however that turns out."""
     predictor = load(folder, trust=target)
+    assert predictor.dataset
     dataset, labels = predictor.dataset, predictor.dataset.vocabulary.labels
     if dataset.inductive and not tested:  # a saved model reads the test facts' support
         return []

@@ -30,6 +30,7 @@ def report(run: wandb.Run, settings: dict[str, Any], folder: Path, result: dict[
         run.log(breakdowns(result))
         if count := settings["logger"]["samples"]:
             saved = read(folder, trust=settings["model"]["_target_"])
+            assert saved.dataset
             split = saved.dataset.test if settings["test"] else saved.dataset.valid
             samples = sample_predictions(saved.model, saved.dataset, split, count, top=5)
             rows = [[sample.question, sample.truth, sample.rank, ", ".join(sample.answers)] for sample in samples]

@@ -1,0 +1,116 @@
+"""What a predictor returns: the dictionaries and lists that `--json` prints, with attributes and `to_frame`."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from kgframework.errors import UserError
+from kgframework.files import write_csv
+from kgframework.inference.questions import Question
+from kgframework.runs import METRICS, measured
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+    from kgframework.evaluation.protocol import Evaluation
+
+
+def frame(data: Any) -> "DataFrame":
+    try:
+        import pandas
+    except ModuleNotFoundError:
+        raise UserError("A data frame needs the optional dependency pandas: pip install pandas") from None
+    return pandas.DataFrame(data)
+
+
+class Record(dict[str, Any]):
+    """A dictionary whose keys can also be read as attributes."""
+
+    def __getattr__(self, key: str) -> Any:
+        if key not in self:
+            raise AttributeError(f"This {type(self).__name__} has no {key!r}. It has {', '.join(self)}.")
+        return self[key]
+
+
+class Reason(Record):
+    fact: str
+    share: float
+
+
+class Answer(Record):
+    entity: str  # an answer has one of `entity`, `relation` and `fact`, by the kind of its question
+    relation: str
+    fact: str
+    score: float
+    known: bool
+    label: str  # if the data has display names
+    evidence: list[Reason]  # with explain=True
+
+    @property
+    def name(self) -> str:
+        return self.get("entity") or self.get("relation") or self.fact
+
+
+class Answers(list[Answer]):
+    """The answers to one question, best first."""
+
+    def to_frame(self) -> "DataFrame":
+        return frame([{"rank": rank, **answer} for rank, answer in enumerate(self, 1)])
+
+
+class AnswerLists(list[Answers]):
+    """The answers to each of several questions."""
+
+    def __init__(self, answers: Iterable[Answers], questions: list[Question], labels: Mapping[str, str]) -> None:
+        super().__init__(answers)
+        self._questions, self._labels = questions, labels
+
+    @property
+    def questions(self) -> list[str]:
+        return [question.text(self._labels) for question in self._questions]
+
+    def to_frame(self) -> "DataFrame":
+        return frame([{"number": n, "question": q, "rank": rank, **answer} for n, q, rank, answer in self._rows()])
+
+    def write_csv(self, path: str | Path) -> None:
+        explained = any("evidence" in answer for answers in self for answer in answers)
+
+        def cells(answer: Answer) -> Iterator[object]:
+            yield from (name := answer.name, answer.get("label", name), answer["score"], answer["known"])
+            if explained:
+                yield "; ".join(f"{reason.share:.0%} {reason.fact}" for reason in answer.evidence)
+
+        header = ["number", "question", "rank", "answer", "label", "score", "known"] + ["evidence"] * explained
+        write_csv(Path(path), header, ([*place, *cells(answer)] for *place, answer in self._rows()))
+
+    def _rows(self) -> Iterator[tuple[int, str, int, Answer]]:
+        for number, (question, answers) in enumerate(zip(self.questions, self, strict=True), 1):
+            yield from ((number, question, rank, answer) for rank, answer in enumerate(answers, 1))
+
+
+class Metrics(Record):
+    """The result of an evaluation, in the form of `result.json`."""
+
+    protocol: str
+    notes: list[str]
+    test: dict[str, Any]
+
+    def __init__(self, protocol: str, notes: Iterable[str], evaluation: "Evaluation") -> None:
+        super().__init__(protocol=protocol, notes=list(notes), **evaluation.metrics)
+        self._evaluation = evaluation
+
+    def rows(self) -> list[dict[str, Any]]:
+        """The table that `kgf evaluate` prints."""
+        parts = measured(self)
+        for breakdown, prefix in (("by_arity", "arity "), ("by_novelty", "")):
+            parts |= {f"test, {prefix}{value}": part for value, part in self.test.get(breakdown, {}).items()}
+        return [{"part": name, **{key: part[key] for key in (*METRICS, "queries")}} for name, part in parts.items()]
+
+    def to_frame(self) -> "DataFrame":
+        return frame(self.rows())
+
+    def ranks(self) -> "DataFrame":
+        return frame(self._evaluation.columns)
+
+    def write_ranks(self, path: str | Path) -> None:
+        self._evaluation.write_ranks(Path(path))
