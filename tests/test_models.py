@@ -1,24 +1,31 @@
 """What every model must do. A file in conf/model/ joins these tests by being there."""
 
+import inspect
 import math
 import os
 from dataclasses import replace
 from functools import cache, partial
+from pkgutil import resolve_name
 
+import hydra
 import pytest
 import torch
 from forks import on_ranks
+from omegaconf import OmegaConf
 from torch._subclasses import FakeTensorMode
-from toys import toy_settings
+from toys import to_rows, toy_dataset, toy_settings
 
 import kgframework
 from kgframework.data.batches import Batches
 from kgframework.evaluation.entities import rank_entities
-from kgframework.facts import Split
+from kgframework.facts import Schema, Split
 from kgframework.index import KnownAnswers
 from kgframework.inference.saved import save
 from kgframework.models.base import Ensemble, Model, members
+from kgframework.models.blocks.pairs import PairModel
 from kgframework.models.frequency import Frequency
+from kgframework.models.presets import preset, preset_of
+from kgframework.models.witness import Witness
 from kgframework.recipe import Recipe
 from kgframework.runner.checks import build
 from kgframework.runner.config import CONF
@@ -27,6 +34,8 @@ from kgframework.training.softmax import full_softmax
 
 MODELS = sorted(path.stem for path in (CONF / "model").glob("*.yaml"))
 PAPERS = sorted(path.stem for path in (CONF / "per_model/paper").glob("*.yaml"))
+# The other models score all candidates in one product, and never read `chunk_floats`.
+CHUNKED = [n for n in MODELS if resolve_name(preset(n)["_target_"]).scores in (Model.scores, PairModel.scores)]
 ONE_ARITY = {"getd", "n_tucker"}
 
 # A model's whole-number settings are cut down to these, and then those of its line in SMALL apply.
@@ -113,14 +122,86 @@ def test_scores_of_all_entities_equal_those_of_single_facts(name):
 
 
 @pytest.mark.parametrize("name", MODELS)
-def test_chunk_sizes_change_nothing(name, monkeypatch):
+def test_a_query_scores_the_same_alone(name):
     model, _, dataset = overfitted(name)
     with torch.no_grad():
         tables, queries, _, scores = all_scores(model, dataset)
         alone = [model.scores(tables, [query[row : row + 1]]) for query in queries for row in range(len(query))]
         assert_close(torch.cat(alone), scores)
+
+
+@pytest.mark.parametrize("name", CHUNKED)
+def test_chunks_of_candidates_change_nothing(name, monkeypatch):
+    model, _, dataset = overfitted(name)
+    split, sizes = torch.Tensor.split, []
+
+    def record(tensor, size, dim=0):
+        sizes.extend([size] * (tensor is tables.entity))
+        return split(tensor, size, dim)
+
+    with torch.no_grad():
+        tables, queries, _, scores = all_scores(model, dataset)
         monkeypatch.setattr(model, "chunk_floats", 1)
+        monkeypatch.setattr(torch.Tensor, "split", record)
         assert_close(model.scores(tables, queries), scores)
+    assert set(sizes) == {1}
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_chunks_of_queries_change_no_rank_or_score(name, monkeypatch):
+    model, _, dataset = overfitted(name)
+    known, scores, sizes = KnownAnswers.of(dataset.known), model.scores, []
+    with torch.no_grad():
+        tables, queries, _, whole = all_scores(model, dataset)
+        ranks = rank_entities(model, dataset.test, known)
+        monkeypatch.setattr(model, "queries_per_chunk", lambda tables: 2)
+        if name in ("metanir", "witness"):  # only these cut the queries that they are given into chunks
+            answers = torch.rand_like(whole).argsort(1)
+            assert_close(model.answer_scores(tables, queries, answers), whole.gather(1, answers))
+        monkeypatch.setattr(model, "scores", lambda t, blocks: sizes.append(sum(map(len, blocks))) or scores(t, blocks))
+        assert torch.equal(rank_entities(model, dataset.test, known), ranks)
+    assert max(sizes) == 2 and len(sizes) > 1
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_a_class_has_the_defaults_of_its_file(name):
+    with hydra.initialize_config_dir(str(CONF / "model"), version_base="1.3"):
+        composed = OmegaConf.to_container(hydra.compose(name))
+    assert preset(name) == composed
+    kind = resolve_name(composed["_target_"])
+    if preset_of(kind) != name:
+        assert name in ("hysae_i", "hysae_2d")
+        return
+    schema, weights = Schema(4, 2, 4, (2,)), []
+    for make in (kind, partial(build, composed)):
+        torch.manual_seed(0)
+        weights.append(make(schema).state_dict())
+    torch.testing.assert_close(*weights, rtol=0, atol=0)
+    shown = {key: p.default for key, p in inspect.signature(kind).parameters.items() if key in composed}
+    assert shown == {key: composed[key] for key in shown}
+
+
+def test_a_class_trains_as_its_name_does(monkeypatch, tmp_path):
+    monkeypatch.setattr("kgframework.runner.api.launch", lambda *_: {})
+    by_class, by_name = (kgframework.train(model=model, out=tmp_path).settings for model in (Witness, "witness"))
+    assert by_class == by_name
+
+
+@pytest.mark.parametrize("hide", [True, False])
+def test_an_outside_encoder_never_reads_the_answers_of_a_step_unless_it_asks(hide):
+    class Outside(Model):
+        def __init__(self, schema):
+            super().__init__(torch.nn.Identity())  # its "tables" are the graph that it reads
+
+    dataset = toy_dataset()
+    model, batch = Outside(dataset.schema), next(Batches(dataset.train, "slots", 8, False, seed=0).epoch(0))
+    if not hide:
+        model.hide_answers = False
+    read, asked = (
+        to_rows(model.encode_step(batch).facts),
+        to_rows(batch.graph.facts[batch.graph.facts.fact[batch.slots]]),
+    )
+    assert len(read) > 30 and all((fact in read) != hide for fact in asked)
 
 
 @pytest.mark.parametrize("name", MODELS)

@@ -8,6 +8,7 @@ import zipfile
 from collections import OrderedDict
 from dataclasses import replace
 from pathlib import Path
+from pkgutil import resolve_name
 
 import pytest
 import torch
@@ -17,6 +18,7 @@ import kgframework
 from kgframework.cli import main
 from kgframework.data.benchmarks.demo import demo_inductive
 from kgframework.errors import UserError
+from kgframework.inference.migrations import migrate_settings
 from kgframework.inference.saved import read, save
 from kgframework.models.base import ProductModel
 from kgframework.models.frequency import Frequency
@@ -81,6 +83,24 @@ def test_every_released_model_gives_its_stored_scores(name):
     for question, expected in STORED_SCORES[name]:
         scores = {answer["entity"]: answer["score"] for answer in model.predict(*question, top=100)}
         assert scores == pytest.approx(expected, rel=1e-4, abs=1e-4)
+
+
+@pytest.mark.parametrize("name", ["ram", "stare-inductive", "witness"])
+def test_a_released_model_is_saved_again_under_its_class_name(name, tmp_path):
+    old = kgframework.load(SAMPLES / "format1" / f"{name}.pt")
+    content = torch.load(old.save(tmp_path), weights_only=True)
+    assert (content["format"], content["settings"]["model"]["_target_"]) == (2, type(old.model).__name__)
+    new, question = kgframework.load(tmp_path), STORED_SCORES[name][0][0]
+    assert new.predict(*question) == old.predict(*question) and new.evaluate() == old.evaluate()
+
+
+def test_released_settings_get_todays_paths_and_the_defaults_of_their_time():
+    model, dataset = {"_target_": "kgframework.models.ram.RAM", "parts": 3}, {"_target_": "kgframework.data.demo.demo"}
+    settings = migrate_settings({"model": model, "dataset": dataset})
+    assert [resolve_name(part["_target_"]).__name__ for part in settings.values()] == ["RAM", "demo"]
+    assert [settings["model"][key] for key in ("parts", "dim", "init")] == [3, 50, None]
+    assert migrate_settings(settings) == settings
+    assert migrate_settings({"model": {"_target_": "mine.RAM"}}) == {"model": {"_target_": "mine.RAM"}}
 
 
 def test_the_stored_sample_gives_its_stored_ranks(tmp_path, capsys):
@@ -172,6 +192,9 @@ def test_foreign_files_are_refused(tmp_path):
         lambda content: content.pop("names"),
         lambda content: content.update(sizes=[10**12, 4, 11]),
         lambda content: content["train"]["entity"].fill_(100),
+        lambda content: content.update(values=torch.zeros(1).expand(12)),
+        lambda content: content.update(dataset_names=[10**12, 4, 11]),
+        lambda content: content.pop("train"),
         lambda content: content["train"].update(arity=torch.tensor([2]).expand(10**12)),
         lambda content: content["settings"].update(model=[]),
     ],

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -95,13 +96,6 @@ def seen_or(table: Tensor, rows: Tensor, features: Tensor) -> Tensor:
     return table.index_select(0, rows.clamp_min(0)) * seen + features * (1 - seen)
 
 
-def lookup_or_features(
-    schema: Schema,
-    entity: int,
-    relation: int = 0,
-    role: int = 0,
-    bias: bool = False,
-    init: Callable[[Tensor], object] = nn.init.xavier_normal_,
-) -> Lookup | Features:
+def lookup_or_features(schema: Schema, *arguments: Any, **keywords: Any) -> Lookup | Features:
     """Plain tables on a fixed graph, and `Features` on inductive data: how the MetaNIR paper adapts its baselines."""
-    return (Features if schema.inductive else Lookup)(schema, entity, relation, role, bias, init)
+    return (Features if schema.inductive else Lookup)(schema, *arguments, **keywords)
