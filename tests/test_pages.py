@@ -1,5 +1,6 @@
 """The README and the walk-throughs, run from the pages' own text."""
 
+import importlib
 import json
 import re
 import shlex
@@ -63,8 +64,8 @@ def test_the_commands_for_using_a_model_run(capsys):
     assert "award(Noether, ?, 1903)" in capsys.readouterr().out
     assert len(Path("answers.csv").read_text().splitlines()) == 1 + 2 * 5
     assert all(map(Path.is_file, map(Path, ["other_ranks.csv", "runs/demo/vectors/entities.csv", "vectors/roles.npz"])))
-    [code], names = blocks(page, "python"), {}
-    exec(code, names)
+    exec("".join(blocks(page, "python")), names := {})
+    assert len(names["retracted"].graph.facts) == len(kgframework.load("supported.pt").graph.facts) - 1
     assert "Noether" in names["supported"].vectors()["entities"].names
 
 
@@ -79,7 +80,13 @@ def test_a_model_from_outside_trains_and_predicts(tmp_path, capsys):
     assert result["test"]["mrr"] > result["floor"]["test"]["mrr"]
     expected = kgframework.load("runs/role_sum").predict("award", "Curie", "?", "1903")  # the class is imported by now
 
-    del sys.modules["my_model"]
+    Path("more_models.py").write_text("".join(blocks(page, "python")[1:]), encoding="utf-8")
+    more, quick = importlib.import_module("more_models"), {"logger": "csv", "max_epochs": 1, "size": 300, "dim": 8}
+    assert kgframework.train(model=more.Regularised, **quick).predict("born_in", "Curie", "?")
+    passing = kgframework.train(model=more.Passing, **quick)
+    assert passing.predict("born_in", "Newcomer", "?", support=[["works_in", "Newcomer", "Physics"]])
+
+    del sys.modules["my_model"], sys.modules["more_models"]
     sys.path.remove(str(tmp_path))
     with pytest.raises(SystemExit, match="--trust"):
         main(predict[: predict.index("--trust")])

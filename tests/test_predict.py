@@ -19,8 +19,8 @@ from kgframework.data.named import Numbering, from_record, from_statement
 from kgframework.errors import UserError
 from kgframework.evaluation.entities import entity_ranks
 from kgframework.index import KnownAnswers
+from kgframework.inference.answers import best_columns
 from kgframework.inference.predictor import Predictor
-from kgframework.inference.ranking import best_columns
 from kgframework.inference.samples import sample_predictions
 from kgframework.models.hysae import HySAE
 

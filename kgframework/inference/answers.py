@@ -6,6 +6,7 @@ from itertools import islice
 from typing import TYPE_CHECKING
 
 import torch
+from torch import Tensor
 
 from kgframework.data.named import NamedFact, Numbering, decode
 from kgframework.errors import UserError
@@ -13,14 +14,15 @@ from kgframework.evaluation.whole_facts import fact_scores
 from kgframework.facts import HIDDEN, Facts
 from kgframework.graph import KnowledgeGraph
 from kgframework.inference.questions import ASKED, Question
-from kgframework.inference.ranking import best_answers, checked, is_known
 from kgframework.inference.results import Answer, Answers, Reason
-from kgframework.keys import fact_keys
+from kgframework.keys import fact_keys, filled_keys, query_keys
 from kgframework.names import Vocabulary
+from kgframework.tensors import NONE, join
 
 if TYPE_CHECKING:
     from kgframework.inference.predictor import Predictor
 
+GROUP = 64  # columns that `best_columns` passes over together
 QUESTIONS_PER_CHUNK = 256  # of the questions for a relation, each of which makes a fact for every relation
 
 
@@ -36,11 +38,13 @@ class Answerer:
     explain: bool
 
     def entities(self, questions: list[NamedFact]) -> list[Answers]:
-        asked, names = self._numbered(questions), self.vocabulary.entities
-        ids = None if self.candidates is None else torch.tensor([names.ids[name] for name in self.candidates])
+        asked, names, predictor = self._numbered(questions), self.vocabulary.entities, self.predictor
+        ids = None if self.candidates is None else asked.entity.new_tensor([names.ids[n] for n in self.candidates])
+        slots = (asked.entity == HIDDEN).nonzero().squeeze(1)
+        slots = slots[(asked.arity * len(self.vocabulary.roles) + asked.role[slots]).argsort(stable=True)]
         answers = [Answers() for _ in questions]
-        for best in best_answers(self.predictor, asked, self.top, ids, self.hide_known):
-            for number, *row in zip(*(column.tolist() for column in best), strict=True):
+        for chunk in slots.split(predictor.model.queries_per_chunk(predictor.tables)):  # like queries lie together
+            for number, *row in zip(*(column.tolist() for column in self._best(asked, chunk, ids)), strict=True):
                 answers[number] += [
                     Answer(entity=names[entity], score=score, known=known)
                     for entity, score, known in zip(*row, strict=True)
@@ -74,10 +78,32 @@ class Answerer:
             for fact, (score, known) in zip(facts, self._scored(facts), strict=True)
         ]
 
+    def _best(self, asked: Facts, slots: Tensor, candidates: Tensor | None) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """The numbers [B] of the questions that hide `slots`, then the best entities, scores and `known` [B, K]."""
+        predictor, (queries, slots) = self.predictor, asked.queries(slots)
+        scores = predictor.model.scores(predictor.tables, queries, candidates)
+        keys = torch.cat([query_keys(query) for query in queries])
+        if candidates is None and len(predictor.absent_entities):
+            scores = scores.index_fill(1, predictor.absent_entities, -torch.inf)
+        for index in predictor.known if self.hide_known else ():
+            row, column = (ids.to(keys.device) for ids in index.known.answers(keys.cpu()))
+            if candidates is not None:
+                place, column = join(column, candidates)
+                row = row[place]
+            scores = scores.contiguous()
+            scores[row, column] = -torch.inf
+        score, best = best_columns(scores, min(self.top, scores.shape[1]))
+        entity = best if candidates is None else candidates[best]
+        known = self._is_known(filled_keys(keys[:, None], asked.role[slots, None], entity))
+        return asked.fact[slots], entity, _without_nan(score), known
+
+    def _is_known(self, fact_keys: Tensor) -> Tensor:
+        return torch.stack([index.fact_with(fact_keys.cpu()) != NONE for index in self.predictor.known]).any(0)
+
     def _scored(self, named: list[NamedFact]) -> list[tuple[float, bool]]:
         facts, predictor = self._numbered(named), self.predictor
-        scores = checked(fact_scores(predictor.model, predictor.tables, facts))
-        return list(zip(scores.tolist(), is_known(predictor.known, fact_keys(facts)).tolist(), strict=True))
+        scores = _without_nan(fact_scores(predictor.model, predictor.tables, facts))
+        return list(zip(scores.tolist(), self._is_known(fact_keys(facts)).tolist(), strict=True))
 
     def _numbered(self, named: list[NamedFact]) -> Facts:
         number = Numbering()
@@ -105,3 +131,24 @@ class Answerer:
                     Reason(fact=self._text(fact), share=float(share))
                     for fact, (_, share) in zip(facts, found, strict=True)
                 ]
+
+
+def best_columns(scores: Tensor, top: int) -> tuple[Tensor, Tensor]:
+    """As `scores.topk(top)`, but faster on wide rows: only the `top` groups with the highest maxima are searched."""
+    rows, columns = scores.shape
+    groups = columns // GROUP
+    if groups < 4 * top:
+        return scores.topk(top)
+    # A group is every `groups`-th column, since a maximum across rows of memory is vectorised.
+    leaders = scores[:, : groups * GROUP].unflatten(1, (GROUP, groups)).amax(1).topk(top).indices
+    members = leaders[:, :, None] + groups * torch.arange(GROUP, device=scores.device)
+    rest = torch.arange(groups * GROUP, columns, device=scores.device).expand(rows, -1)
+    searched = torch.cat([members.flatten(1), rest], dim=1)
+    best, found = scores.gather(1, searched).topk(top)
+    return best, searched.gather(1, found)
+
+
+def _without_nan(scores: Tensor) -> Tensor:
+    if scores.isnan().any():  # topk puts NaN first, so the best scores show any that there is
+        raise UserError("The model gives NaN scores. Train it again with a lower recipe.lr.")
+    return scores

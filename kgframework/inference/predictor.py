@@ -193,7 +193,7 @@ class Predictor:
         return [graph.index, Graph(Facts.cat(facts), graph.entities, graph.relations, graph.roles).index]
 
     def known_facts(self) -> Facts:
-        return Facts.cat(index.facts for index in self.known)
+        return self.dataset.known if self.dataset and self.as_trained else Facts.cat(i.facts for i in self.known)
 
     @lazy
     def parser(self) -> QueryParser:

@@ -1,5 +1,3 @@
-"""EnhancE."""
-
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import leaky_relu

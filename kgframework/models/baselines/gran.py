@@ -1,5 +1,3 @@
-"""GRAN."""
-
 from functools import partial
 from typing import Any
 

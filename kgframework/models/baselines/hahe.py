@@ -1,5 +1,3 @@
-"""HAHE."""
-
 from dataclasses import replace
 from typing import Any
 

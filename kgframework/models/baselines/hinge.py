@@ -1,5 +1,3 @@
-"""HINGE."""
-
 import torch
 from torch import Tensor, nn
 

@@ -1,5 +1,3 @@
-"""HyConvE."""
-
 from collections.abc import Callable
 
 import torch

@@ -1,5 +1,3 @@
-"""HyperMLN."""
-
 import math
 from collections.abc import Callable
 from typing import Any

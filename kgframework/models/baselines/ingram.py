@@ -1,5 +1,3 @@
-"""InGram."""
-
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import leaky_relu

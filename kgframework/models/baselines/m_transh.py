@@ -1,5 +1,3 @@
-"""m-TransH."""
-
 from collections.abc import Callable
 
 import torch

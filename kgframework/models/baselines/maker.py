@@ -1,5 +1,3 @@
-"""MaKEr."""
-
 from dataclasses import replace
 
 import torch

@@ -1,5 +1,3 @@
-"""n-CP."""
-
 from collections.abc import Sequence
 
 import torch

@@ -1,5 +1,3 @@
-"""NeuInfer."""
-
 import itertools
 import math
 from collections.abc import Sequence

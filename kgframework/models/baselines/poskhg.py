@@ -1,5 +1,3 @@
-"""PosKHG."""
-
 from typing import Any
 
 from torch import Tensor

@@ -1,5 +1,3 @@
-"""RAE."""
-
 from collections.abc import Callable
 from typing import Any
 

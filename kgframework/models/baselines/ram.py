@@ -1,5 +1,3 @@
-"""RAM."""
-
 from collections.abc import Sequence
 
 import torch

@@ -1,5 +1,3 @@
-"""RD-MPNN."""
-
 import logging
 
 import torch

@@ -1,5 +1,3 @@
-"""ReAlE."""
-
 from collections.abc import Sequence
 
 from torch import Tensor

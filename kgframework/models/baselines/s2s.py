@@ -1,5 +1,3 @@
-"""S2S."""
-
 import math
 from collections.abc import Callable, Sequence
 

@@ -1,5 +1,3 @@
-"""StarE."""
-
 import math
 
 import torch
