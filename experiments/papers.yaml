@@ -12,8 +12,9 @@ hysae_table4: &costs  # parameters
   - model=hysae_i,hysae_e,hysae_2d,hype,ram,poskhg,hyconve,reale dataset=fb_auto,jf17k,wikipeople
 
 hysae_table5:  # ablations
-  - model=hysae_i,hysae_e,hysae_2d dataset=fb_auto,jf17k,wikipeople
+  - model=hysae_i,hysae_e dataset=fb_auto,jf17k,wikipeople
   - model=hysae_i,hysae_e model.positions=false dataset=fb_auto,jf17k,wikipeople
+  - model=hysae_i model.cube=false dataset=fb_auto,jf17k,wikipeople
   - model=hysae_e model.weights=[0,1],[1,0] dataset=fb_auto,jf17k,wikipeople
 
 hysae_table6: &arities  # figures by arity

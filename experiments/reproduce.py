@@ -1,6 +1,7 @@
 """Run the jobs behind a table or figure of the papers, and report on them."""
 
 import argparse
+import re
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -15,7 +16,13 @@ from kgframework.errors import UserError, unknown
 from kgframework.runner.overrides import key_of, parse, quote_path, to_override
 
 GRIDS: dict[str, list[str]] = yaml.safe_load(Path(__file__).with_name("papers.yaml").read_text())
+PAPERS = {"hysae": "the HySAE paper (Li et al., WWW 2025)", "metanir": "the MetaNIR paper (Wei et al., COLING 2025)"}
 QUICK = ["dataset.size=100", "trainer.max_epochs=1", "logger=csv"]
+
+
+def title(name: str, quick: bool) -> str:
+    paper, kind, number = re.split("_(table|figure)", name)
+    return f"{'Trial, on made-up data,' if quick else 'Reproduction'} of {kind.title()} {number} of {PAPERS[paper]}"
 
 
 def quick(grid: list[str], inductive: bool) -> list[str]:
@@ -49,7 +56,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         own = [quote_path(override, sweep=True) for override in args.overrides]
         results |= run_sweep(merged(merged(grid, own), [f"out={to_override(out)}"]), args.jobs)
     if finished := [str(folder) for folder, result in results.items() if result]:
-        kgf(["report", *finished, "--out", str(out / "reports" / args.name)])
+        kgf(["report", *finished, "--out", str(out / "reports" / args.name), "--title", title(args.name, args.quick)])
     if len(finished) < len(results):
         raise UserError(
             f"{len(results) - len(finished)} of {len(results)} jobs did not finish, and the report lacks them."

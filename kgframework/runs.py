@@ -37,6 +37,11 @@ class FinishedRun:
         """The benchmark whose pinned files the run read. Only then do published figures compare with it."""
         return self.result["benchmark"]
 
+    @property
+    def refit(self) -> bool:
+        """Whether the tested model was trained on the valid facts too."""
+        return self.result.get("refit", False)
+
 
 def measured(result: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
     """The parts of a result that hold metrics: `valid`, `test`, `test_sampled` and so on."""
@@ -49,7 +54,8 @@ def summary(result: Mapping[str, Any]) -> dict[str, float]:
     values |= {f"seconds/{phase}": seconds for phase, seconds in result["seconds"].items()}
     for key, part in measured(result).items():
         values |= {f"{key}/{name}": value for name, value in part.items() if isinstance(value, int | float)}
-        values |= {f"{key}/{group}/mrr": metrics["mrr"] for group, metrics in part.get("by_novelty", {}).items()}
+        for group, metrics in (part.get("by_novelty", {}) | part.get("by_kind", {})).items():
+            values |= {f"{key}/{group}/{name}": metrics[name] for name in METRICS}
     return values
 
 

@@ -29,8 +29,11 @@ def test_the_quick_form_runs(name, out, monkeypatch):
     reproduce.main([name, "--quick", "--out", str(out), "trainer.accelerator=cpu"])
     if name in REPORTED:
         assert (out / "reports" / name / "tables" / REPORTED[name]).is_file()
+        assert f"Table {name[-1]} of the" in (out / "reports" / name / "tables" / "paper.tex").read_text()
     else:
-        [[_, *folders, _, _]] = commands
+        [[_, *folders, _, _, _, title]] = commands
+        paper, number = name.split("_")
+        assert f"{number[:-1]} {number[-1]} of the {paper} paper" in title.lower()
         assert len(folders) >= 2 and all(Path(folder, "result.json").is_file() for folder in folders)
 
 

@@ -20,6 +20,7 @@ import kgframework
 from kgframework.cli import main
 from kgframework.reporting import comparisons, significance
 from kgframework.reporting.embeddings import projected
+from kgframework.reporting.plots import PALETTE
 from kgframework.reporting.sections import sections
 from kgframework.reporting.tables import Table
 from kgframework.runner.config import compose
@@ -175,12 +176,12 @@ def test_a_benchmarks_name_on_other_files_gets_no_published_figure(tmp_path):
     overrides = ["model=frequency", "dataset=fb_auto", f"dataset.path='{tmp_path}'", "logger=csv"]
     run(compose(overrides), tmp_path / "run")
     (section,) = sections_of(tmp_path)
-    assert (section.title, section.published) == ("fb_auto (other files)", {})
+    assert (section.title, section.published()) == ("fb_auto (other files)", {})
 
 
 def test_the_interval_is_that_of_facts_and_not_of_queries():
     gain = np.random.default_rng(0).normal(0.02, 0.3, 400)  # every one of a fact's 4 queries gains the same
-    (found,) = significance.paired_test(np.stack([4 * gain, 0 * gain]), np.full(400, 4), [(0, 1)])
+    (found,) = significance.paired_test([4 * gain[None], 0 * gain[None]], np.full(400, 4), [(0, 1)])
     error = gain.std() / 400**0.5
     assert found.value == pytest.approx(gain.mean())
     assert found.high - found.low == pytest.approx(2 * 1.96 * error, rel=0.06)
@@ -189,9 +190,87 @@ def test_the_interval_is_that_of_facts_and_not_of_queries():
 
 def test_equal_models_do_not_differ_and_a_steady_gain_does():
     base = np.random.default_rng(0).random(50)
-    same, better = significance.paired_test(np.stack([base, base, base + 0.01]), np.ones(50), [(0, 1), (2, 0)])
+    same, better = significance.paired_test(np.stack([base, base, base + 0.01])[:, None], np.ones(50), [(0, 1), (2, 0)])
     assert same == (0, 0, 0, 1)
     assert better.p < 0.001 and better.low == pytest.approx(0.01)
+
+
+def made_up_seeds(folder, model, mrrs):
+    """Runs on 1,000 facts, whose ranks are 1 or 100 in a share that gives about each of `mrrs`."""
+    for seed, mrr in enumerate(mrrs):
+        ranks = [1 if fact % 500 < 500 * mrr else 100 for fact in range(1000) for _ in range(2)]
+        made_up_run(folder / f"{model}{seed}", ranks, model=model, seed=seed)
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "verdict"),
+    [
+        ([0.414, 0.436, 0.458], [0.323, 0.400, 0.477], "unclear"),
+        ([0.434, 0.436, 0.438], [0.398, 0.400, 0.402], "better"),
+        ([0.436], [0.400], "higher with one seed"),
+        ([0.434, 0.436, 0.438], [0.400], "higher with one seed"),
+    ],
+)
+def test_a_verdict_claims_no_more_than_the_seeds_show(tmp_path, first, second, verdict):
+    made_up_seeds(tmp_path, "a", first)
+    made_up_seeds(tmp_path, "b", second)
+    assert comparisons.paired(sections_of(tmp_path)[0]).rows[0][-1] == verdict
+
+
+def test_equal_models_with_three_seeds_differ_about_once_in_twenty(monkeypatch):
+    monkeypatch.setattr(significance, "DRAWS", 399)
+    rows = np.random.default_rng(0).normal(0.4, 0.03, (800, 3, 1))
+    found = significance.paired_test(rows, np.ones(1), [(row, row + 400) for row in range(400)])
+    assert 0.01 < statistics.fmean(not pair.low < 0 < pair.high for pair in found) < 0.07
+
+
+def test_the_papers_table_has_three_metrics_for_each_dataset(tmp_path):
+    made_up_run(tmp_path / "a", (1, 4), model="tnalp_plus", history=[])
+    made_up_run(tmp_path / "b", (2, 20), model="tnalp_plus", dataset="jf17k_4", checksum="def", history=[])
+    made_up_run(tmp_path / "c", (1, 1), history=[])
+    report(tmp_path)
+    text = (tmp_path / "report" / "tables" / "paper.tex").read_text()
+    assert r"\label{tab:paper}" in text and r"\multicolumn{3}{c}{FB-AUTO} & \multicolumn{3}{c}{JF17K-4}" in text
+    assert r"tNaLP+ & 0.625 & 0.500 & \textbf{1.000} & 0.275 & 0.000 & 0.500 \\" in text
+    assert (
+        rows_of(tmp_path, "paper")[1] | {"Model": "HySAE-E", "FB-AUTO Hits@1": "1.0"} == rows_of(tmp_path, "paper")[1]
+    )
+
+    plots = tmp_path / "report" / "plots"
+    assert (plots / "fb_auto-hits_k.pdf").read_bytes().startswith(b"%PDF")
+    drawn = [(plots / f"{name}-hits_k.svg").read_text() for name in ("fb_auto", "jf17k_4")]
+    assert all("tnalp_plus" in svg for svg in drawn)  # a file has a legend of its own
+    assert [[color for color in PALETTE if color in svg] for svg in drawn] == [list(PALETTE[:2]), [PALETTE[1]]]
+
+
+def test_rare_arities_are_pooled(tmp_path):
+    path = made_up_run(tmp_path / "run") / "result.json"
+    result = json.loads(path.read_text())
+    parts = {"2": (0.5, 9000), "3": (0.6, 900), "5": (1.0, 10), "6": (0.2, 30)}
+    result["test"]["by_arity"] = {arity: {"mrr": mrr, "queries": size} for arity, (mrr, size) in parts.items()}
+    path.write_text(json.dumps(result))
+    table = comparisons.breakdown(sections_of(tmp_path)[0], "arity")
+    assert table.header[1:] == ["Arity 2", "Arity 3", "Arity 5+"]
+    assert [cell.value for cell in table.rows[0][1:]] == pytest.approx([0.5, 0.6, 0.4])
+
+
+@pytest.mark.parametrize("ablations", [["b"], ["b", "a"]])
+def test_ablations_keep_their_order_and_show_their_change_from_the_full_model(tmp_path, ablations):
+    ranks = {"b": (4, 4), "a": (1, 1), "": (2, 2)}
+    for name, off in enumerate([*ablations, ""]):
+        made_up_run(tmp_path / str(name), ranks[off], settings={"model": {key: key != off for key in "ab"}})
+    full, *others = comparisons.ablations(sections_of(tmp_path)[0]).rows
+    assert (full[1].value, full[2]) == (0.5, "–")
+    expected = [("hysae_e model.b=false", "-0.250"), ("hysae_e model.a=false", "+0.500")]
+    assert [(row[0], str(row[2])) for row in others] == expected[: len(ablations)]
+
+
+def test_a_refit_run_has_a_section_and_published_results_of_its_own(tmp_path):
+    made_up_run(tmp_path / "a", dataset="jf17k_4")
+    made_up_run(tmp_path / "b", dataset="jf17k_4", refit=True)
+    plain, refit = sections_of(tmp_path)
+    assert (refit.title, list(refit.published())) == ("JF17K-4, refit", ["gran"])
+    assert "gran" not in plain.published()
 
 
 def test_many_rows_are_tested_against_the_best_on_validation(tmp_path):
@@ -217,7 +296,7 @@ def test_names_stay_text_in_markdown_and_latex():
     table = Table(["Model"], [[name] for name in NAMES])
     page = Page(MarkdownIt().enable(["table", "strikethrough"]).render(table.markdown()))
     assert [text for text in page.texts if text] == ["Model", *NAMES]
-    for line in table.latex().splitlines()[7:-3]:
+    for line in table.latex("x").splitlines()[10:-3]:
         assert not re.search(r"[\\&%$#_{}~^<>|\[*]", re.sub(r"\\text\w+\{\}|\\[&%$#_{}]|\{[\[*]\}", "", line[:-2]))
 
 

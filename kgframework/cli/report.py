@@ -10,10 +10,11 @@ from kgframework.terminal import printable
 
 def main(argv: list[str]) -> None:
     parser = argparse.ArgumentParser(
-        prog="kgf report", description="Compare runs on one HTML page, with Markdown, LaTeX and CSV tables."
+        prog="kgf report", description="Compare runs on one HTML page, with tables and plots for a paper."
     )
     parser.add_argument("runs", nargs="*", type=Path, metavar="RUN_OR_SWEEP", help="folders with runs in or under them")
     parser.add_argument("--out", type=Path, default=Path("report"), metavar="DIR", help="default: %(default)s")
+    parser.add_argument("--title", default="", metavar="TEXT", help="heads the page and the caption of each table")
     parser.add_argument("--trust", metavar="CLASS", help="import this model class of your own, to map its vectors")
     parser.add_argument("--dashboard", metavar="ENTITY/PROJECT", help="add the ready dashboard to this W&B project")
     arguments = parser.parse_intermixed_args(argv)
@@ -24,10 +25,10 @@ def main(argv: list[str]) -> None:
 
         if arguments.trust:
             sys.path.append(str(Path.cwd()))
-        page, gaps = write_report(arguments.runs, arguments.out.expanduser(), arguments.trust)
+        page, gaps = write_report(arguments.runs, arguments.out.expanduser(), arguments.trust, arguments.title)
         for gap in gaps:
             print(f"Note: {printable(gap)}", file=sys.stderr)
-        print(f"Wrote {page}, and its tables to {page.with_name('tables')}")
+        print(f"Wrote {page}, its tables to {page.with_name('tables')} and its plots to {page.with_name('plots')}")
     if arguments.dashboard:
         print(f"The dashboard is at {save_dashboard(arguments.dashboard)}")
 

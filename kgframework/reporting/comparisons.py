@@ -4,13 +4,14 @@ from itertools import combinations
 
 import numpy as np
 
-from kgframework.reporting.published import best_of
+from kgframework.reporting.published import Published, best_of, title
 from kgframework.reporting.sections import Section, labelled
 from kgframework.reporting.significance import DRAWS, by_fact, paired_test
 from kgframework.reporting.tables import NONE, NOT_RUN, Cell, Number, Table, count, heading
 from kgframework.runs import METRICS, measured
 
 ALL_PAIRS = 5  # with more rows than this, each is tested against the leader only
+GROUPS = {"subject_object": "Subject and object", "other": "Other slots"}
 SPREAD = "Mean ± standard deviation over seeds."
 
 
@@ -23,13 +24,32 @@ def overview(sections: list[Section]) -> Table:
     return Table(["Model", *header], rows, caption, "MRR on each dataset").with_best(header)
 
 
+def for_paper(sections: list[Section]) -> Table:
+    """Models by datasets by metrics, under the names that papers use."""
+    columns = [(section, metric) for section in sections for metric in ("mrr", "hits@1", "hits@10")]
+    cells: dict[str, list[Cell]] = {}
+    for index, (section, metric) in enumerate(columns):
+        for row in section.given:
+            model = row.runs[0].result["model"]
+            label = title(model) + row.label.removeprefix(model)
+            cells.setdefault(label, [NONE] * len(columns))[index] = row.mean(f"{section.split}/{metric}")
+    header = ["Model", *(heading(metric) for _, metric in columns)]
+    groups = ["", *(section.title + ", valid" * (section.split != "test") for section, _ in columns)]
+    caption = "Filtered ranks against all entities, on the test facts unless marked. Every model is kgframework's "
+    caption += "implementation, whose manual lists its departures from the paper."
+    caption += f" {SPREAD}" * any(len(section.runs) > len(section.rows) for section in sections)
+    rows = [[label, *row] for label, row in cells.items()]
+    return Table(header, rows, caption, "Link prediction", groups).with_best(header)
+
+
 def quality(section: Section) -> Table:
     tested = any(row.has("test/mrr") for row in section.rows)
     keys = [f"{'test' if tested else 'valid'}/{metric}" for metric in METRICS] + ["valid/mrr"] * tested
-    theirs = section.published if tested else {}
+    theirs = section.published() if tested else {}
     rows: list[list[Cell]] = []
     for row in section.rows:
-        their = theirs.get(row.runs[0].result["model"])
+        variant = row.label.removeprefix(row.family).strip()
+        their = (theirs | section.published(variant=variant)).get(row.runs[0].result["model"]) if tested else None
         cells = [row.cell(key, missing=NOT_RUN) for key in keys]
         rows.append([row.label, count(len(row.runs)), *cells, their.cell() if their else NONE])
     caption = SPREAD if len(section.runs) > len(section.rows) else "One seed each."
@@ -38,20 +58,43 @@ def quality(section: Section) -> Table:
     floor = section.result.get("floor", {}).get(section.split)
     if floor and all(run.result["model"] != "frequency" for run in section.runs):
         caption += f" Counting alone (frequency) has a {section.split} MRR of {floor['mrr']:.3f}."
-    if best := best_of(theirs):
-        caption += f" The best published MRR on these files is {best.cell()} ({best.model}, {best.source})."
+    caption += _best_published(theirs, "MRR")
     header = ["Model", "Seeds", *map(heading, keys), "Published MRR"]
     return Table(header, rows, caption, "Quality").with_best(map(heading, keys)).without_empty_columns()
 
 
+def _best_published(theirs: dict[str, Published], metric: str) -> str:
+    if (best := best_of(theirs)) is None:
+        return ""
+    source = f"{title(best.model)}; trained on: {best.trained_on}; {best.source}" + ", second-hand" * best.second_hand
+    return f" The best published {metric} on these facts is {best.cell()} ({source})."
+
+
+def ablations(section: Section) -> Table:
+    key = f"{section.split}/mrr"
+    rows: list[list[Cell]] = []
+    for full, *others in section.ablations():
+        rows.append([full.label, full.mean(key), NONE])
+        rows += [
+            [row.label, row.mean(key), Number(row.mean(key).value - full.mean(key).value, form="+.3f")]
+            for row in others
+        ]
+    return Table(["Model", heading(key), "Change"], rows, "Each change is from the model's first row.", "Ablations")
+
+
 def breakdown(section: Section, by: str) -> Table:
-    """`by` is arity or novelty."""
-    parts = section.result[section.split].get(f"by_{by}", {})
-    header = [f"Arity {value}" if by == "arity" else value for value in parts]
-    rows: list[list[Cell]] = [[row.label, *row.breakdown(section.split, f"by_{by}").values()] for row in section.rows]
-    sizes = "; ".join(f"{part['queries']:,} ({value})" for value, part in parts.items())
-    table = Table(["Model", *header], rows, f"Queries: {sizes}.", f"{heading(f'{section.split}/mrr')} by {by}")
-    return table.with_best(header)
+    """`by` is arity, novelty or kind."""
+    columns = section.breakdown(f"by_{by}")
+    header = [f"Arity {name}" if by == "arity" else GROUPS.get(name, name) for name in columns]
+    rows = [
+        [row.label, *(row.pooled(section.split, f"by_{by}", [*groups]) for groups in columns.values())]
+        for row in section.rows
+    ]
+    sizes = (f"{sum(groups.values()):,} ({GROUPS.get(name, name).lower()})" for name, groups in columns.items())
+    caption = f"Queries: {'; '.join(sizes)}."
+    if by == "kind":
+        caption += _best_published(section.published(f"{section.split}/subject_object"), "MRR of subject and object")
+    return Table(["Model", *header], rows, caption, f"{heading(f'{section.split}/mrr')} by {by}").with_best(header)
 
 
 def other_protocols(section: Section) -> Table:
@@ -94,10 +137,12 @@ def paired(section: Section) -> Table:
     if len(tested) < 2:
         return Table([], [])
     facts = [[by_fact(run) for run in row.runs] for row in tested]
-    sums = np.array([np.mean([fact_sums for fact_sums, _ in seeds], axis=0) for seeds in facts])
+    sums = [np.array([fact_sums for fact_sums, _ in seeds]) for seeds in facts]
     queries, pairs = facts[0][0][1], list(combinations(range(len(tested)), 2))
-    caption = f"{DRAWS:,} paired draws of the {len(queries):,} test facts; p is two-sided and Holm-adjusted. "
-    caption += "Reciprocal ranks are averaged over seeds first, so the interval does not cover luck in training."
+    caption = f"{DRAWS:,} paired draws of the {len(queries):,} test facts, and of the seeds; "
+    caption += "p is two-sided and Holm-adjusted."
+    if any(len(row.runs) == 1 for row in tested):
+        caption += " One seed shows nothing of a model's spread over seeds, so a verdict on it is about that run alone."
     if len(tested) > ALL_PAIRS:
         leader = max(range(len(tested)), key=lambda index: tested[index].mean("valid/mrr").value)
         pairs = [(leader, other) for other in range(len(tested)) if other != leader]
@@ -105,7 +150,9 @@ def paired(section: Section) -> Table:
     rows: list[list[Cell]] = []
     for (first, second), (*interval, p) in zip(pairs, paired_test(sums, queries, pairs), strict=True):
         cells = [Number(value, form="+.4f") for value in interval]
-        verdict = "unclear" if p >= 0.05 else "better" if interval[0] > 0 else "worse"
+        one_seed = min(len(sums[first]), len(sums[second])) == 1
+        above, below = ("higher with one seed", "lower with one seed") if one_seed else ("better", "worse")
+        verdict = "unclear" if p >= 0.05 else above if interval[0] > 0 else below
         rows.append([tested[first].label, tested[second].label, *cells, Number(p, form=".4f"), verdict])
     header = ["Model", "Against", "MRR difference", "95% from", "95% to", "p", "At 5%"]
     return Table(header, rows, caption, "Is the difference real?")

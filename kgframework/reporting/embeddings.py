@@ -9,7 +9,7 @@ from torch.nn.functional import normalize, pad
 
 from kgframework.inference.predictor import load
 from kgframework.inference.vectors import Vectors
-from kgframework.reporting.plots import PALETTE, Plot, plot
+from kgframework.reporting.plots import PALETTE, Plot
 from kgframework.reporting.sections import Row
 from kgframework.reporting.tables import Cell, Number, Table
 
@@ -29,7 +29,7 @@ def projected(values: Tensor) -> Tensor:
 
 def maps(row: Row, vectors: dict[str, Vectors]) -> list[Plot]:
     axes = "First principal component", "Second"
-    return [plot(f"{row.label}: {sort}", partial(_scatter, table), *axes) for sort, table in vectors.items()]
+    return [Plot(f"{row.label}: {sort}", partial(_scatter, table), *axes) for sort, table in vectors.items()]
 
 
 def similar_roles(row: Row, roles: Vectors, count: int = 8) -> Table:

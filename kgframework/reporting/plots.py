@@ -1,29 +1,47 @@
-"""The plots of a report, each a self-contained SVG image. The page holds their titles and their legend."""
+"""The plots of a report: SVG images on the page, which holds their legend, and files with a legend of their own."""
 
 import base64
 import io
 import warnings
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.patches import Patch
 from matplotlib.ticker import EngFormatter, LogLocator, MaxNLocator, NullFormatter
 
+from kgframework.files import replacing
 from kgframework.reporting.sections import Row, Section, grouped
-from kgframework.reporting.tables import Number, heading
+from kgframework.reporting.tables import Cell, Number, heading
 from kgframework.runs import METRICS
 
-PALETTE = ("#2563c9", "#e07b22", "#1e9e74", "#cf4a63", "#8559c7", "#2aa9c9", "#a8861a", "#d870bd")
+PALETTE = (
+    "#2563c9",
+    "#e07b22",
+    "#1e9e74",
+    "#cf4a63",
+    "#8559c7",
+    "#2aa9c9",
+    "#a8861a",
+    "#d870bd",
+    "#1b2f66",
+    "#7a4a1d",
+    "#86c232",
+    "#6b1240",
+)
 GREY, INK = "#b4bac4", "#566070"
 STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # a name with two $ signs is no formula
     "text.usetex": False,
     "svg.fonttype": "none",
+    "pdf.fonttype": 42,  # publishers refuse the default, Type 3
     "svg.hashsalt": "kgframework",
     "font.sans-serif": ["Inter", "Helvetica Neue", "Arial", "DejaVu Sans"],
     "font.size": 9,
@@ -39,60 +57,86 @@ STYLE: dict[Any, Any] = {
 }
 
 
-@dataclass(frozen=True)
+Colors = dict[str, str]  # by a row's label
+
+
+@dataclass(frozen=True, eq=False)
 class Plot:
     title: str
-    image: str  # a data URI
+    draw: Callable[[Axes], object]
+    x: str  # the labels of the axes
+    y: str
+    legend: Colors | None = None
+
+    @contextmanager
+    def _figure(self) -> Iterator[Figure]:
+        with matplotlib.rc_context(STYLE), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Glyph")  # in an SVG, the viewer's fonts draw the text
+            figure = Figure(figsize=(3.7, 2.6), layout="constrained")
+            self.draw(figure.add_subplot(xlabel=self.x, ylabel=self.y))
+            yield figure
+
+    def save(self, folder: Path, name: str) -> str:
+        """Write the plot as `name` with .svg and .pdf. Returns its image for the page, as a data URI."""
+        with self._figure() as figure:
+            figure.savefig(image := io.BytesIO(), format="svg", dpi=250, metadata={"Date": None})
+            figure.set_layout_engine("none")
+            if self.legend:
+                patches = [Patch(color=color) for color in self.legend.values()]
+                figure.legend(patches, self.legend, loc="center left", bbox_to_anchor=(1, 0.55), frameon=False)
+            for format, date in ("svg", "Date"), ("pdf", "CreationDate"):
+                with replacing(folder / f"{name}.{format}", binary=True) as file:
+                    figure.savefig(file, format=format, dpi=250, bbox_inches="tight", metadata={date: None})
+        return "data:image/svg+xml;base64," + base64.b64encode(image.getvalue()).decode()
 
 
-def plot(title: str, draw: Callable[[Axes], object], x: str, y: str) -> Plot:
-    with matplotlib.rc_context(STYLE), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph")  # the browser's fonts draw the text
-        figure = Figure(figsize=(3.7, 2.6), layout="constrained")
-        draw(figure.add_subplot(xlabel=x, ylabel=y))
-        figure.savefig(svg := io.BytesIO(), format="svg", dpi=250, metadata={"Date": None})
-    return Plot(title, "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode())
+def assign_colors(sections: list[Section]) -> Colors:
+    """A colour for each label, the same in every section. Once the palette is used up, lower-ranked rows are grey."""
+    ranked = sorted((place, row.label) for section in sections for place, row in enumerate(section.rows))
+    labels = list(dict.fromkeys(label for _, label in ranked))
+    return dict.fromkeys(labels, GREY) | dict(zip(sorted(labels[: len(PALETTE)]), PALETTE, strict=False))
 
 
-def colors(section: Section) -> dict[Row, str]:
-    """The best rows get a colour each, in an order that keeps it from one dataset to the next. The others are grey."""
-    best = sorted(section.rows[: len(PALETTE)], key=lambda row: row.label)
-    return dict.fromkeys(reversed(section.rows), GREY) | dict(zip(best, PALETTE, strict=False))  # the best on top
+def legend_of(section: Section, colors: Colors) -> Colors:
+    return {row.label: colors[row.label] for row in section.rows if colors[row.label] != GREY}
 
 
-def quality_plots(section: Section) -> Iterator[Plot]:
-    if len(section.result[section.split]["by_arity"]) > 1:
-        yield plot("MRR by arity", partial(_by_arity, section), "Arity", heading(f"{section.split}/mrr"))
+def quality_plots(section: Section, colors: Colors) -> Iterator[Plot]:
+    legend, mrr = legend_of(section, colors), heading(f"{section.split}/mrr")
+    if len(section.breakdown("by_arity")) > 1:
+        yield Plot("MRR by arity", partial(_by_arity, section, colors), "Arity", mrr, legend)
     if any(run.result["history"] for run in section.runs):
-        yield plot(
-            "Learning against time", partial(_curves, section), "Seconds of training and validation", "Valid MRR"
-        )
-    yield plot("Hits@k", partial(_hits, section), "k", heading(f"{section.split}/hits@k"))
+        seconds = "Seconds of training and validation"
+        yield Plot("Learning against time", partial(_curves, section, colors), seconds, "Valid MRR", legend)
+    yield Plot("Hits@k", partial(_hits, section, colors), "k", heading(f"{section.split}/hits@k"), legend)
 
 
-def cost_plots(section: Section) -> Iterator[Plot]:
+def cost_plots(section: Section, colors: Colors) -> Iterator[Plot]:
+    legend, mrr = legend_of(section, colors), heading(f"{section.split}/mrr")
     if len(section.rows) > 1:
         for name, key, axis in [
             ("time", "seconds/total", "Seconds of the whole run"),
             ("size", "parameters", "Parameters"),
             ("memory", "peak_memory_mb", "Peak memory (MB)"),
         ]:
-            yield plot(
-                f"Quality against {name}", partial(_against, section, key), axis, heading(f"{section.split}/mrr")
-            )
+            yield Plot(f"Quality against {name}", partial(_against, section, colors, key), axis, mrr, legend)
 
 
-def sensitivity_plots(section: Section) -> Iterator[Plot]:
+def sensitivity_plots(section: Section, colors: Colors) -> Iterator[Plot]:
     """These show validation MRR, since settings are chosen by it."""
     for family, rows in grouped(section.rows, lambda row: row.family).items():
         for key in rows[0].difference:
             if key != "test":
-                yield plot(family, partial(_sensitivity, rows, key), key, "Valid MRR")
+                yield Plot(f"{family}: {key}", partial(_sensitivity, rows, colors, key), key, "Valid MRR")
 
 
-def _points(axes: Axes, x: Sequence[float], y: Sequence[Number], color: str, **style: Any) -> None:
-    spreads = [number.spread or 0 for number in y]
-    axes.errorbar(x, [number.value for number in y], spreads, color=color, marker="o", elinewidth=1, **style)
+def _best_on_top(section: Section, colors: Colors) -> list[tuple[Row, str]]:
+    return [(row, colors[row.label]) for row in reversed(section.rows)]
+
+
+def _points(axes: Axes, x: Sequence[float], y: Sequence[Cell], color: str, **style: Any) -> None:
+    values, spreads = zip(*((n.value, n.spread or 0) if isinstance(n, Number) else (np.nan, 0) for n in y), strict=True)
+    axes.errorbar(x, values, spreads, color=color, marker="o", elinewidth=1, **style)
 
 
 def _scale(axes: Axes, x: Sequence[float]) -> None:
@@ -106,24 +150,24 @@ def _scale(axes: Axes, x: Sequence[float]) -> None:
     axes.xaxis.set_major_formatter(EngFormatter(sep="") if max(x) >= 10_000 else "{x:g}")
 
 
-def _by_arity(section: Section, axes: Axes) -> None:
-    arities = list(section.result[section.split]["by_arity"])
-    for row, color in colors(section).items():
-        _points(axes, range(len(arities)), list(row.breakdown(section.split, "by_arity").values()), color)
-    step = 1 + len(arities) // 12
-    axes.set_xticks(range(0, len(arities), step), arities[::step])
+def _by_arity(section: Section, colors: Colors, axes: Axes) -> None:
+    arities = section.breakdown("by_arity")
+    for row, color in _best_on_top(section, colors):
+        mrr = [row.pooled(section.split, "by_arity", [*groups]) for groups in arities.values()]
+        _points(axes, range(len(arities)), mrr, color)
+    axes.set_xticks(range(len(arities)), arities)
 
 
-def _hits(section: Section, axes: Axes) -> None:
+def _hits(section: Section, colors: Colors, axes: Axes) -> None:
     cuts = [int(metric.removeprefix("hits@")) for metric in METRICS if metric != "mrr"]
-    for row, color in colors(section).items():
+    for row, color in _best_on_top(section, colors):
         _points(axes, cuts, [row.mean(f"{section.split}/hits@{k}") for k in cuts], color)
     axes.set_xticks(cuts)
 
 
-def _curves(section: Section, axes: Axes) -> None:
+def _curves(section: Section, colors: Colors, axes: Axes) -> None:
     seconds = []
-    for row, color in colors(section).items():
+    for row, color in _best_on_top(section, colors):
         for run in row.runs:
             checked = [entry for entry in run.result["history"] if "valid/mrr" in entry]
             if checked:
@@ -135,14 +179,14 @@ def _curves(section: Section, axes: Axes) -> None:
     _scale(axes, seconds)
 
 
-def _against(section: Section, key: str, axes: Axes) -> None:
-    for row, color in colors(section).items():
+def _against(section: Section, colors: Colors, key: str, axes: Axes) -> None:
+    for row, color in _best_on_top(section, colors):
         _points(axes, [row.mean(key).value], [row.mean(f"{section.split}/mrr")], color, markersize=7)
     axes.margins(0.1)
     _scale(axes, [row.mean(key).value for row in section.rows])
 
 
-def _sensitivity(rows: list[Row], key: str, axes: Axes) -> None:
+def _sensitivity(rows: list[Row], colors: Colors, key: str, axes: Axes) -> None:
     """A line joins rows that differ in this setting alone."""
     values = sorted({row.difference[key] for row in rows})
     try:
@@ -158,5 +202,6 @@ def _sensitivity(rows: list[Row], key: str, axes: Axes) -> None:
     lines = grouped(rows, lambda row: tuple(value for other, value in row.difference.items() if other != key)).values()
     for line in lines:
         line.sort(key=lambda row: place[row.difference[key]])
-        color = PALETTE[0] if len(line) > 1 or len(lines) == len(rows) else GREY
-        _points(axes, [place[row.difference[key]] for row in line], [row.mean("valid/mrr") for row in line], color)
+        axes.plot([place[row.difference[key]] for row in line], [row.mean("valid/mrr").value for row in line], c=GREY)
+    for row in rows:
+        _points(axes, [place[row.difference[key]]], [row.mean("valid/mrr")], colors[row.label])

@@ -1,8 +1,9 @@
-"""From run folders to one HTML page, with a Markdown, a LaTeX and a CSV file for each of its tables."""
+"""From run folders to one HTML page, with its tables and its plots as files beside it."""
 
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from pathlib import Path
 
 import jinja2
@@ -10,7 +11,15 @@ import jinja2
 from kgframework.errors import UserError
 from kgframework.files import replacing
 from kgframework.reporting import comparisons
-from kgframework.reporting.plots import PALETTE, Plot, colors, cost_plots, quality_plots, sensitivity_plots
+from kgframework.reporting.plots import (
+    Colors,
+    Plot,
+    assign_colors,
+    cost_plots,
+    legend_of,
+    quality_plots,
+    sensitivity_plots,
+)
 from kgframework.reporting.sections import Section, choices, grouped, sections
 from kgframework.reporting.tables import Table
 from kgframework.runs import FinishedRun, read_run, run_folders
@@ -28,41 +37,59 @@ class Part:
     plots: dict[str, list[Plot]] = field(default_factory=dict)
     gaps: list[str] = field(default_factory=list)  # what had to be left out, and why
 
-    @property
-    def colors(self) -> dict[str, str]:
-        return {row.label: color for row, color in colors(self.section).items()}
 
-
-def write_report(paths: Iterable[Path], out: Path, trust: str | None = None) -> tuple[Path, list[str]]:
+def write_report(paths: Iterable[Path], out: Path, trust: str | None = None, title: str = "") -> tuple[Path, list[str]]:
     """Report on every finished run in or under `paths`. Returns the page, and what had to be left out of it.
 
-    `trust` names a model class from outside the package that may be imported, to map its vectors.
+    `trust` names a model class from outside the package that may be imported, to map its vectors. `title` heads the
+    page and the caption of each table.
     """
     runs, gaps = _read(paths)
-    (out / "tables").mkdir(parents=True, exist_ok=True)
-    parts: list[Part] = []
-    for section in sections(runs):
-        name = re.sub(r"\W+", "_", section.title.lower()).strip("_")[:60]
-        parts.append(_part(section, f"{name}_{len(parts)}" if any(part.name == name for part in parts) else name))
+    for folder in "tables", "plots":
+        (out / folder).mkdir(parents=True, exist_ok=True)
+    compared = sections(runs)
+    colors, parts = assign_colors(compared), list[Part]()
+    for section in compared:
+        parts.append(_part(section, _file_name(section.title, [part.name for part in parts]), colors))
         if "novelty" in parts[-1].tables:
             _add_embeddings(parts[-1], trust)
 
-    overview = comparisons.overview([part.section for part in parts])
-    overview.write(out / "tables", "overview")
+    def write(table: Table, name: str) -> None:
+        replace(table, title=f"{title}. {table.title}" if title else table.title).write(out / "tables", name)
+
+    overview, images = comparisons.overview(compared), dict[Plot, str]()
+    write(overview, "overview")
+    write(comparisons.for_paper(compared), "paper")
     for part in parts:
         source = f"Data {part.section.result['checksum']}; {part.section.result['protocol']}."
         for name, table in part.tables.items():  # apart from the page, a table must say what it was measured on
             alone = replace(table, title=f"{part.section.title}: {table.title}", caption=f"{table.caption} {source}")
-            alone.write(out / "tables", f"{part.name}-{name}")
+            write(alone, f"{part.name}-{name}")
+        names: list[str] = []
+        for plot in chain(*part.plots.values()):
+            names.append(_file_name(plot.title, names))
+            images[plot] = plot.save(out / "plots", f"{part.name}-{names[-1]}")
 
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "."), autoescape=True, trim_blocks=True, lstrip_blocks=True
     )
     page = out / "report.html"
     with replacing(page) as file:
-        content = {"parts": parts, "overview": overview, "gaps": gaps, "choices": choices}
-        file.write(templates.get_template("report.html").render(content, legend=len(PALETTE)))
+        content = {
+            "parts": parts,
+            "overview": overview,
+            "gaps": gaps,
+            "title": title,
+            "images": images,
+            "colors": colors,
+        }
+        file.write(templates.get_template("report.html").render(content, choices=choices, legend_of=legend_of))
     return page, gaps + [gap for part in parts for gap in part.gaps]
+
+
+def _file_name(title: str, taken: list[str]) -> str:
+    name = re.sub(r"\W+", "_", title.lower().replace("⁻", "_minus")).strip("_")[:60]
+    return f"{name}_{len(taken)}" if name in taken else name
 
 
 def _read(paths: Iterable[Path]) -> tuple[list[FinishedRun], list[str]]:
@@ -77,11 +104,13 @@ def _read(paths: Iterable[Path]) -> tuple[list[FinishedRun], list[str]]:
     return runs, gaps
 
 
-def _part(section: Section, name: str) -> Part:
+def _part(section: Section, name: str, colors: Colors) -> Part:
     part = Part(section, name)
     part.gaps += [f"{run.folder} is left out: another run has its settings and seed." for run in section.repeats]
     tables = {
         "quality": comparisons.quality(section),
+        "ablation": comparisons.ablations(section),
+        "kind": comparisons.breakdown(section, "kind"),
         "arity": comparisons.breakdown(section, "arity"),
         "novelty": comparisons.breakdown(section, "novelty"),
         "protocols": comparisons.other_protocols(section),
@@ -93,7 +122,7 @@ def _part(section: Section, name: str) -> Part:
         part.gaps.append(f"There is no paired test: {error}")
     part.tables = {key: table for key, table in tables.items() if table.rows and len(table.header) > 1}
     drawn = {"quality": quality_plots, "cost": cost_plots, "sensitivity": sensitivity_plots}
-    part.plots = {name: list(plots(section)) for name, plots in drawn.items()} | {"maps": []}
+    part.plots = {name: list(plots(section, colors)) for name, plots in drawn.items()} | {"maps": []}
     return part
 
 

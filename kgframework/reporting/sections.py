@@ -1,10 +1,13 @@
 """Sorting runs into what may be compared: a section per data and protocol, and in it a row per setting."""
 
 import json
+import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
+from statistics import fmean
 from typing import Any, TypeVar
 
 from kgframework.reporting.published import Published, published, title
@@ -14,8 +17,10 @@ from kgframework.runs import FinishedRun
 T = TypeVar("T")
 K = TypeVar("K", bound=Hashable)
 
-PAPERS_PROTOCOL = "filtered, all entities, every slot"
-IGNORED = ("seed", "out", "logger", "names", "rank_relations")  # settings that do not make a run a row of its own
+FEW_FACTS = 10  # an arity with fewer facts than this, or with under 1% of the queries, is rare
+_OFF = re.compile(r"false|null|\[\]|(?<![\w.])0(?![\w.])")  # values that switch a part of a model off
+PAPERS_PROTOCOL = "filtered, all entities"
+IGNORED = ("seed", "out", "logger", "names", "rank_relations")  # these make no row of their own
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,18 +45,26 @@ class Row:
     def cell(self, key: str, missing: str = NONE) -> Cell:
         return self.mean(key) if self.has(key) else missing
 
-    def breakdown(self, split: str, by: str) -> dict[str, Number]:
-        parts = [run.result[split].get(by, {}) for run in self.runs]
-        return {value: mean(part[value]["mrr"] for part in parts) for value in parts[0]}
+    def pooled(self, split: str, by: str, groups: list[str]) -> Cell:
+        """The MRR over the queries of some `groups` of a breakdown such as `by_arity`."""
+        if not all(by in run.result[split] for run in self.runs):
+            return NONE
+        seeds = [[run.result[split][by][group] for group in groups] for run in self.runs]
+        return mean(fmean([part["mrr"] for part in parts], [part["queries"] for part in parts]) for parts in seeds)
 
 
 @dataclass(frozen=True, eq=False)
 class Section:
-    """Rows that were measured on the same facts by the same protocol, best first."""
+    """Rows that were measured on the same facts by the same protocol."""
 
     title: str
-    rows: list[Row]
+    given: list[Row]  # in the order in which their runs were named
     repeats: list[FinishedRun]  # left out, since a row has their settings and seed already
+
+    @cached_property
+    def rows(self) -> list[Row]:
+        """Best first."""
+        return sorted(self.given, key=lambda row: -row.mean(f"{self.split}/mrr").value)
 
     @property
     def runs(self) -> list[FinishedRun]:
@@ -65,20 +78,47 @@ class Section:
     @property
     def split(self) -> str:
         """The last split that every row has metrics for."""
-        return "test" if all(row.has("test/mrr") for row in self.rows) else "valid"
+        return "test" if all(row.has("test/mrr") for row in self.given) else "valid"
 
-    @property
-    def published(self) -> dict[str, Published]:
-        """By model, the published test figures that have this section's files and protocol."""
+    def published(self, split: str = "test", variant: str = "") -> dict[str, Published]:
+        """By model, the published results that have this section's files and protocol."""
         name = next((run.benchmark for run in self.runs if run.benchmark), "")
         if not self.result["protocol"].startswith(PAPERS_PROTOCOL):
             return {}
-        return {model: row for model, row in published(name).items() if row.same_files}
+        rows = published(name, split, variant, self.runs[0].refit)
+        return {model: row for model, row in rows.items() if row.same_files}
+
+    def breakdown(self, by: str) -> dict[str, dict[str, int]]:
+        """The columns of a breakdown such as `by_arity`, each with the groups that it pools and their queries."""
+        parts: dict[str, Any] = next(
+            (run.result[self.split][by] for run in self.runs if by in run.result[self.split]), {}
+        )
+        queries = {group: part["queries"] for group, part in parts.items()}
+        least = sum(queries.values()) / 100
+        rare = {n: size for n, size in queries.items() if by == "by_arity" and size < max(least, FEW_FACTS * int(n))}
+        if not 1 < len(rare) < len(queries):
+            return {group: {group: size} for group, size in queries.items()}
+        common = {arity: {arity: size} for arity, size in queries.items() if arity not in rare}
+        lowest = min(map(int, rare))
+        return common | {f"{lowest}+" if lowest > max(map(int, common)) else "other": rare}
+
+    def ablations(self) -> list[list[Row]]:
+        """For each model that has any, its full form and then the rows that depart from it, in the order given.
+
+        The full form has the settings that most of the model's rows have, or else is alone in switching least off.
+        """
+        found = []
+        for rows in grouped(self.given, lambda row: row.family).values():
+            by_off = grouped(rows, lambda row: len(_OFF.findall(" ".join(row.difference.values()))))
+            full = [row for row in rows if row.label == row.family] or by_off[min(by_off)]
+            if len(full) == 1 < len(rows):
+                found.append(full + [row for row in rows if row not in full])
+        return found
 
 
 def sections(runs: list[FinishedRun]) -> list[Section]:
-    groups = grouped(runs, lambda run: (run.result["checksum"], run.result["protocol"])).values()
-    names = [_title(group) for group in groups]
+    groups = grouped(runs, lambda run: (run.result["checksum"], run.result["protocol"], run.refit)).values()
+    names = [_title(group) + ", refit" * group[0].refit for group in groups]
     several_recipes = len({run.result["recipe"] for run in runs}) > 1
     made, met = [], Counter[str]()
     for name, group in zip(names, groups, strict=True):
@@ -86,10 +126,7 @@ def sections(runs: list[FinishedRun]) -> list[Section]:
         name += f", version {met[name]}" if names.count(name) > 1 else ""
         rows = _rows(group, several_recipes)
         kept = {run for row in rows for run in row.runs}
-        section = Section(name, rows, [run for run in group if run not in kept])
-        metric = f"{section.split}/mrr"
-        rows.sort(key=lambda row: -row.mean(metric).value)
-        made.append(section)
+        made.append(Section(name, rows, [run for run in group if run not in kept]))
     return sorted(made, key=lambda section: section.title)
 
 

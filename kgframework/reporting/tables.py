@@ -4,6 +4,7 @@ import re
 import statistics
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import groupby, zip_longest
 from pathlib import Path
 
 from kgframework.files import replacing, write_csv
@@ -61,6 +62,12 @@ class Table:
     rows: Sequence[Sequence[Cell]]
     caption: str = ""
     title: str = ""
+    groups: Sequence[str] = ()  # for each column, a heading that it shares with its neighbours
+
+    @property
+    def columns(self) -> list[str]:
+        """The full name of each column."""
+        return [f"{group} {name}".strip() for group, name in zip_longest(self.groups, self.header, fillvalue="")]
 
     @property
     def numeric(self) -> list[bool]:
@@ -75,7 +82,7 @@ class Table:
     def with_best(self, columns: Iterable[str]) -> "Table":
         """Mark the highest number in each of these columns, if it holds more than one."""
         rows = [list(row) for row in self.rows]
-        for i in [i for name in columns for i, other in enumerate(self.header) if other == name]:
+        for i in {i for name in columns for i, other in enumerate(self.header) if other == name}:
             numbers = [(row, cell) for row in rows if isinstance(cell := row[i], Number)]
             top = max((cell.value for _, cell in numbers), default=None)
             for row, cell in numbers:
@@ -92,27 +99,38 @@ class Table:
 
         rule = "|" + "".join("--:|" if numeric else "---|" for numeric in self.numeric)
         caption = ["", _markdown(self.caption)] if self.caption else []
-        return "\n".join([line(self.header), rule, *map(line, self.rows), *caption]) + "\n"
+        return "\n".join([line(self.columns), rule, *map(line, self.rows), *caption]) + "\n"
 
-    def latex(self) -> str:
-        """Needs the package booktabs."""
+    def latex(self, label: str) -> str:
+        """Needs the package booktabs. With graphicx loaded, a table that is wider than the text shrinks to fit."""
 
         def line(cells: Iterable[Cell]) -> str:
             return " & ".join(map(_latex, cells)) + r" \\"
 
         columns = "".join("r" if numeric else "l" for numeric in self.numeric)
-        lines = [r"\begin{table}", r"\centering", rf"\caption{{{_latex(f'{self.title}. {self.caption}')}}}"]
-        lines += [rf"\begin{{tabular}}{{{columns}}}", r"\toprule", line(self.header), r"\midrule"]
-        return "\n".join([*lines, *map(line, self.rows), r"\bottomrule", r"\end{tabular}", r"\end{table}"]) + "\n"
+        lines = [
+            r"\begin{table}",
+            r"\centering",
+            rf"\caption{{{_latex(f'{self.title}. {self.caption}')}}}",
+            rf"\label{{tab:{label.encode('ascii', 'replace').decode()}}}",
+            r"\providecommand{\resizebox}[3]{#3}",
+            r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
+            rf"\begin{{tabular}}{{{columns}}}",
+            r"\toprule",
+            *_latex_groups(self.groups),
+            line(self.header),
+            r"\midrule",
+        ]
+        return "\n".join([*lines, *map(line, self.rows), r"\bottomrule", r"\end{tabular}}", r"\end{table}"]) + "\n"
 
     def write(self, folder: Path, name: str) -> None:
         """As `name` with .md, .tex and .csv. The last is unrounded, and gives each spread a column of its own."""
-        for suffix, text in ("md", self.markdown()), ("tex", self.latex()):
+        for suffix, text in ("md", self.markdown()), ("tex", self.latex(name)):
             with replacing(folder / f"{name}.{suffix}") as file:
                 file.write(text)
         header: list[str] = []
         columns: list[list[object]] = []
-        for label, numeric, spread, *cells in zip(self.header, self.numeric, self.spreads, *self.rows, strict=True):
+        for label, numeric, spread, *cells in zip(self.columns, self.numeric, self.spreads, *self.rows, strict=True):
             header.append(label)
             columns.append([cell.value if isinstance(cell, Number) else None if numeric else cell for cell in cells])
             if spread:
@@ -143,7 +161,18 @@ _LATEX = {character: rf"\{character}" for character in "&%$#_{}"} | {
     "[": "{[}",  # after a row's \\ these two would be read as its options
     "*": "{*}",
     "±": r"$\pm$",
+    "⁻": "$^-$",
 }
+
+
+def _latex_groups(groups: Sequence[str]) -> list[str]:
+    """A row of headings that each span their columns, and the rules under them."""
+    cells, rules = [], []
+    for group, members in groupby(enumerate(groups, 1), key=lambda member: member[1]):
+        columns = [column for column, _ in members]
+        cells.append(rf"\multicolumn{{{len(columns)}}}{{c}}{{{_latex(group)}}}")
+        rules += [rf"\cmidrule(lr){{{columns[0]}-{columns[-1]}}}"] if group else []
+    return [" & ".join(cells) + r" \\", " ".join(rules)] if groups else []
 
 
 def _latex(cell: Cell) -> str:
