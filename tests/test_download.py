@@ -1,6 +1,8 @@
 import hashlib
+import io
 import pickle
 import socket
+import tarfile
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -10,9 +12,11 @@ import pytest
 from worlds import named
 
 from kgframework.data import load
-from kgframework.data.benchmarks import download
+from kgframework.data.assemble import from_tuples
+from kgframework.data.benchmarks import download, rebuilt
 from kgframework.data.benchmarks.catalogue import BENCHMARKS, Benchmark, dataset_configs, matches, pinned
 from kgframework.data.benchmarks.rebuilt import REBUILT
+from kgframework.data.named import decode
 from kgframework.errors import UserError
 from kgframework.runner.config import compose, search_path
 
@@ -124,6 +128,41 @@ def test_a_pickle_of_graphs_becomes_files_of_names(site):
     files |= {"valid_support.txt": b"x\ts\ta\n", "test_support.txt": b"x\ts\ta\n"}
     publish_pickle(site, graphs, files)
     assert load.benchmark("toy").inductive and held(site.folder) == files
+
+
+def test_an_archive_gives_its_pinned_files_and_no_others(site):
+    with tarfile.open(fileobj=(packed := io.BytesIO()), mode="w:gz") as archive:
+        for name, content in (FILES | {"README": b"x"}).items():
+            member = tarfile.TarInfo(f"./Release/{name}")
+            member.size = len(content)
+            archive.addfile(member, io.BytesIO(content))
+    site.publish(Benchmark("tuples", f"{site.address}/toy.tar.gz", ""), FILES)
+    site.files = {"toy.tar.gz": packed.getvalue()[:50]}
+    with pytest.raises(UserError, match="Could not fetch toy"):
+        download.fetch("toy")
+    site.files = {"toy.tar.gz": packed.getvalue()}
+    assert held(download.fetch("toy")) == FILES
+
+
+def test_a_file_may_have_another_name_where_it_is_published(site):
+    site.files["twin/train.txt"] = site.files.pop("test.txt")
+    site.publish(Benchmark("tuples", site.address, "", paths={"test.txt": "twin/train.txt"}), FILES)
+    assert held(download.fetch("toy")) == FILES
+
+
+def test_wikipeople_minus_drops_literals_keeps_held_out_repeats_and_trains_on_no_test_fact(monkeypatch):
+    dated = "P1_h/P1_t/P5"
+    train = [(dated, "Q1", "Q2", "+1903"), ("P0/P1_h/P1_t", "Q4", "Q2", "Q3"), ("P2_h/P2_t", "Q1", "+1867")]
+    test = [(dated, "Q1", "Q2", "+1911"), (dated, "Q1", "Q2", "+1912"), (dated, "+1900", "Q2", "Q3")]
+    monkeypatch.setattr(rebuilt, "benchmark", lambda name: from_tuples(train, [("P1_h/P1_t", "Q3", "Q4")], test))
+    dataset = rebuilt.rebuilt("wikipeople_minus")
+    train, test = (
+        [(relation, roles, entities) for (relation, roles, _), entities in decode(facts, dataset.vocabulary)]
+        for facts in (dataset.train.facts, dataset.test.facts)
+    )
+    assert train == [("P1", ("P1_h", "P1_t", "P0"), ["Q2", "Q3", "Q4"])]
+    assert test == [("P1", ("P1_h", "P1_t"), ["Q1", "Q2"])] * 2
+    assert dataset.benchmark is None  # since its parent was not the real one
 
 
 def test_a_pickle_may_hold_no_class(site):

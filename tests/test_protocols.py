@@ -8,6 +8,7 @@ from emerging import emerging, to_slots
 from torch.testing import assert_close
 from toys import toy_dataset
 
+from kgframework.data.assemble import from_tuples
 from kgframework.evaluation.entities import entity_ranks
 from kgframework.evaluation.protocol import evaluate
 from kgframework.evaluation.roles import role_ranks
@@ -93,7 +94,7 @@ def test_inductive_entity_ranks_match_brute_force_in_any_chunks(monkeypatch):
     assert torch.equal(entity_ranks(model, data.test, known, draws=2), ranks)
 
 
-def test_figures_are_split_by_what_is_new():
+def test_metrics_are_split_by_what_is_new():
     data = emerging()
     found = evaluate(Frequency(data.schema), data, data.test, KnownAnswers.of(data.known), "test")
     expected = []
@@ -102,14 +103,24 @@ def test_figures_are_split_by_what_is_new():
         expected += [(("seen", "u_rel"), ("u_ent", "u_both"))[new[0]][new[1]]] * len(fact)
     assert found.columns["novelty"] == expected and len(set(expected)) == 4
     assert list(found.metrics) == ["test", "test_sampled", "test_roles", "test_roles_sampled"]
-    for figures in found.metrics.values():
-        assert {name: part["queries"] for name, part in figures["by_novelty"].items()} == Counter(expected)
+    for metrics in found.metrics.values():
+        assert {name: part["queries"] for name, part in metrics["by_novelty"].items()} == Counter(expected)
     ranks = [rank for rank, name in zip(found.columns["rank"], expected, strict=True) if name == "u_ent"]
     assert found.metrics["test"]["by_novelty"]["u_ent"]["mrr"] == pytest.approx(sum(1 / r for r in ranks) / len(ranks))
 
 
-def test_a_fixed_graph_has_none_of_this():
+def test_subjects_and_objects_are_measured_apart_wherever_they_stand():
+    facts = [("P0/P1_h/P1_t", f"q{i % 2}", f"s{i % 5}", f"o{i % 7}") for i in range(30)]
+    data = from_tuples(facts[:20], facts[20:25], facts[25:])
+    found = evaluate(Frequency(data.schema), data, data.test, KnownAnswers.of(data.known), "test")
+    reciprocal = torch.tensor(found.columns["rank"]).reciprocal().view(5, 3).numpy()
+    by_kind = {kind: part["mrr"] for kind, part in found.metrics["test"]["by_kind"].items()}
+    assert by_kind == pytest.approx({"subject_object": reciprocal[:, 1:].mean(), "other": reciprocal[:, 0].mean()})
+    assert found.metrics["test_roles"]["by_kind"]["other"]["mrr"] == 1  # the qualifiers' values play no other role
+
+
+def test_a_fixed_graph_has_roles_but_no_samples_and_no_novelty():
     data = toy_dataset()
     found = evaluate(Frequency(data.schema), data, data.test, KnownAnswers.of(data.known), "test")
-    assert list(found.metrics) == ["test"] and "novelty" not in found.columns
+    assert list(found.metrics) == ["test", "test_roles"] and "novelty" not in found.columns
     assert found.metrics["test"]["candidates"] == 12

@@ -1,6 +1,6 @@
 """What is measured on a held-out split, and the form in which a run records it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,11 +13,12 @@ from kgframework.evaluation.ranks import metrics, metrics_by
 from kgframework.evaluation.relations import rank_relations
 from kgframework.evaluation.roles import role_candidates, role_ranks
 from kgframework.evaluation.sampled import CANDIDATES, DRAWS
-from kgframework.facts import UNSEEN, Dataset, Split
+from kgframework.facts import OBJECT, UNSEEN, Dataset, Split
 from kgframework.files import write_csv
 from kgframework.index import KnownAnswers
 from kgframework.models.base import Model
 
+KINDS = ("subject_object", "other")
 NOVELTY = ("seen", "u_ent", "u_rel", "u_both")
 
 
@@ -54,10 +55,9 @@ def evaluate(
 ) -> Evaluation:
     """Measure `split`, which is on the model's device like `known`. `name` is "valid" or "test"."""
     facts, device = split.facts.to("cpu"), known.key.device
-    ranks = entity_ranks(model, split, known, draws=DRAWS if dataset.inductive else 0).cpu()
+    draws = DRAWS if dataset.inductive else 0
+    ranks = entity_ranks(model, split, known, draws=draws).cpu()
     arity, relation, names = facts.arity[facts.fact], facts.relation[facts.fact], dataset.vocabulary.relations
-    candidates = split.graph.entities if split.candidates is None else int(split.candidates.sum())
-    measured: dict[str, dict[str, Any]] = {name: metrics(ranks[:, 0]) | {"candidates": candidates}}
     columns = {
         "fact": facts.fact.tolist(),
         "slot": facts.position.tolist(),
@@ -65,20 +65,23 @@ def evaluate(
         "arity": arity.tolist(),
         "relation": [names[index] for index in relation.tolist()],
     }
-
+    groups: dict[str, tuple[Tensor, Sequence[str]]] = {"by_kind": ((facts.kind > OBJECT).long(), KINDS)}
     if dataset.inductive:
-        group = novelty(split).cpu()[facts.fact]
-        columns["novelty"] = [NOVELTY[index] for index in group.tolist()]
+        new = novelty(split).cpu()[facts.fact]
+        groups["by_novelty"], columns["novelty"] = (new, NOVELTY), [NOVELTY[index] for index in new.tolist()]
+    measured: dict[str, dict[str, Any]] = {}
 
-        def record(key: str, ranks: Tensor, candidates: int) -> None:
-            by_novelty = _metrics_by(group, ranks, NOVELTY.__getitem__)
-            measured[key] = metrics(ranks) | {"candidates": candidates, "by_novelty": by_novelty}
+    def record(key: str, ranks: Tensor, candidates: int) -> None:
+        breakdowns = {by: _metrics_by(group, ranks, labels.__getitem__) for by, (group, labels) in groups.items()}
+        measured[key] = metrics(ranks) | {"candidates": candidates} | breakdowns
 
-        record(name, ranks[:, 0], candidates)
+    record(name, ranks[:, 0], split.graph.entities if split.candidates is None else int(split.candidates.sum()))
+    if draws:
         record(f"{name}_sampled", ranks[:, 1:], min(CANDIDATES, split.graph.entities))
-        if model.role_scores:
-            of_roles = role_ranks(model, split, dataset.known.to(device), DRAWS).cpu()
-            record(f"{name}_roles", of_roles[:, 0], int(role_candidates(split).sum()))
+    if model.role_scores:
+        of_roles = role_ranks(model, split, dataset.known.to(device), draws).cpu()
+        record(f"{name}_roles", of_roles[:, 0], int(role_candidates(split).sum()))
+        if draws:
             record(f"{name}_roles_sampled", of_roles[:, 1:], min(CANDIDATES, split.graph.roles))
 
     measured[name] |= {

@@ -18,6 +18,11 @@ _TITLES = """
 TITLES = {name.lower().replace("-", "_"): name for name in _TITLES.split()} | {
     "tnalp_plus": "tNaLP+",
     "wikipeople_partial": "WikiPeople (partial)",
+    "wikipeople_minus": "WikiPeople⁻",
+    "jf17k_qualifiers": "JF17K (qualifiers)",
+    "wd50k_33": "WD50K (33)",
+    "wd50k_66": "WD50K (66)",
+    "wd50k_100": "WD50K (100)",
     "jf_ext": "JF-Ext (rebuilt)",
     "wiki_ext": "WIKI-Ext (rebuilt)",
     "wd_ext": "WD-Ext (rebuilt)",

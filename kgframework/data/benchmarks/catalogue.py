@@ -1,7 +1,7 @@
 """The public benchmarks: where each is published, and which bytes its files hold."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 
@@ -9,9 +9,10 @@ from pathlib import Path
 @dataclass(frozen=True)
 class Benchmark:
     format: str
-    address: str | None  # of the folder that holds the files, or of one pickle that holds them all
+    address: str | None  # of the folder that holds the files, or of one pickle or .tar.gz that holds them all
     credit: str
     pickle: str | None = None  # the checksum of that pickle
+    paths: dict[str, str] = field(default_factory=dict)  # under the address, for files that have another name there
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,17 @@ _GMPNN = _github("naganandy/G-MPNN-R", "04564c059e6e8cfc08edb27403dfe6bb89ba8bab
 _MAYPL = _github("bdi-lab/MAYPL", "43c427ee65ac8add22e93480d929715b43883b75")
 _INGRAM = _github("bdi-lab/InGram", "f2554dd0c684bad71d3e01d534f2f7814cf28644")
 _MAKER = _github("zjukg/MaKEr", "ccb65d0df209218328e2fce9ae95454af94f929f")
+_CONVE = _github("TimDettmers/ConvE", "f3c0eb286025410fa5b4c04696c918264163d0ca")
+_CODEX = _github("tsafavi/codex", "3132e426c2a6b643b70bad679905a3a6270be440")
+_GRAIL = _github("kkteru/grail", "2a3dffa719518e7e6250e355a2fb37cd932de91e")
+
+
+def _grail(folder: str) -> Benchmark:
+    """The graph that is asked about lies in a twin folder, whose train file is its support."""
+    twin = {"msg.txt": "train.txt", "valid.txt": "valid.txt", "test.txt": "test.txt"}
+    paths = {"train.txt": f"{folder}/train.txt"} | {file: f"{folder}_ind/{name}" for file, name in twin.items()}
+    return Benchmark("triples", f"{_GRAIL}/data", "Teru, Denis and Hamilton, ICML 2020", paths=paths)
+
 
 BENCHMARKS = {
     "fb_auto": Benchmark("tuples", f"{_HYSAE}/data/FB-AUTO", "Fatemi et al., IJCAI 2020"),
@@ -53,14 +65,24 @@ BENCHMARKS = {
     "wikipeople_json": Benchmark("json", f"{_WIKIPEOPLE}/WikiPeople", "Guan et al., WWW 2019"),
     "wd50k": Benchmark("statements", f"{_STARE}/data/clean/wd50k/statements", "Galkin et al., EMNLP 2020"),
     "wd50k_33": Benchmark("statements", f"{_STARE}/data/clean/wd50k_33/statements", "Galkin et al., EMNLP 2020"),
+    "wd50k_66": Benchmark("statements", f"{_STARE}/data/clean/wd50k_66/statements", "Galkin et al., EMNLP 2020"),
     "wd50k_100": Benchmark("statements", f"{_STARE}/data/clean/wd50k_100/statements", "Galkin et al., EMNLP 2020"),
-    "wn18rr": Benchmark("tuples", f"{_KHG}/Datasets/WN18RR", "Dettmers et al., AAAI 2018"),
+    "wn18rr": Benchmark("tuples", f"{_KHG}/Datasets/WN18RR", "Dettmers et al., 2abff6fa106fdbceI 2018"),
+    "fb15k_237": Benchmark("triples", f"{_CONVE}/FB15k-237.tar.gz", "Toutanova and Chen, CVSC 2015"),
+    "codex_s": Benchmark("triples", f"{_CODEX}/data/triples/codex-s", "Safavi and Koutra, EMNLP 2020"),
     "nations": Benchmark("triples", f"{_PYKEEN}/src/pykeen/datasets/nations", "Rummel, as distributed with PyKEEN"),
     "umls": Benchmark("triples", f"{_PYKEEN}/src/pykeen/datasets/umls", "McCray, as distributed with PyKEEN"),
     "jf_ind": Benchmark("tuples", f"{_GMPNN}/GMPNN/data/JF-IND", "Yadati, NeurIPS 2020"),
+    "wp_ind": Benchmark("tuples", f"{_GMPNN}/GMPNN/data/WP-IND", "Yadati, NeurIPS 2020"),
     "wd20k100_v1": Benchmark("statements", f"{_MAYPL}/data/WD20K100v1", "Ali et al., ISWC 2021"),
     "nl_100": Benchmark("triples", f"{_INGRAM}/data/NL-100", "Lee, Chung and Whang, ICML 2023"),
     "wk_100": Benchmark("triples", f"{_INGRAM}/data/WK-100", "Lee, Chung and Whang, ICML 2023"),
+    "fb_100": Benchmark("triples", f"{_MAYPL}/data/FB-100", "Lee, Chung and Whang, ICML 2023"),
+    **{
+        f"grail_{name}_v{version}": _grail(f"{folder}_v{version}")
+        for name, folder in {"fb": "fb237", "wn": "WN18RR", "nell": "nell"}.items()
+        for version in (1, 2)
+    },
     "fb_ext": Benchmark(
         "triples",
         f"{_MAKER}/data/fb_ext.pkl",
@@ -79,6 +101,8 @@ REBUILT = {
     "jf_ext": Rebuilt("jf17k", "7c6ed0c70d6f77a9"),
     "wiki_ext": Rebuilt("wikipeople", "8a2a36d972a5b6d3"),
     "wd_ext": Rebuilt("wd50k", "21b9a128fb7d1301"),
+    "wikipeople_minus": Rebuilt("wikipeople", "2abff6fa106fdbce"),
+    "jf17k_qualifiers": Rebuilt("jf17k", "98a8bd1f4b30e88f"),
 }
 
 

@@ -3,7 +3,9 @@
 import os
 import pickle
 import sys
+import tarfile
 import tempfile
+from collections.abc import Container
 from pathlib import Path
 from typing import NoReturn
 
@@ -38,23 +40,33 @@ def fetch(name: str) -> Path:
         return folder
     if entry.address is None:
         raise UserError(f"{name} is not published. Put {', '.join(missing)} in {folder}, or set dataset.path.")
+    packed = entry.address.endswith((".pkl", ".tar.gz"))
+    addresses = {file: f"{entry.address}/{entry.paths.get(file, file)}" for file in missing}
     try:
         folder.mkdir(parents=True, exist_ok=True)
         # Each job fills a folder of its own and renames whole, checked files, so several may fetch at once.
         with tempfile.TemporaryDirectory(prefix=".download-", dir=folder) as scratch:
-            if entry.pickle:
+            if packed:
                 source = folder / entry.address.rpartition("/")[2]
                 source = source if source.is_file() else _download(entry.address, Path(scratch, source.name))
-                _unpack(_checked(source, entry.pickle), Path(scratch))
+                if entry.pickle:
+                    _unpack(_checked(source, entry.pickle), Path(scratch))
+                else:
+                    _extract(source, missing, Path(scratch))
             for file, checksum in missing.items():
-                if not entry.pickle:
-                    _download(f"{entry.address}/{file}", Path(scratch, file))
+                if not packed:
+                    _download(addresses[file], Path(scratch, file))
                 _checked(Path(scratch, file), checksum).replace(folder / file)
-    except (OSError, pickle.UnpicklingError) as error:  # the errors of requests are OSErrors
-        lacking = [f"{entry.address}/{file}" for file in missing if not (folder / file).is_file()]
+    except (
+        OSError,
+        EOFError,
+        pickle.UnpicklingError,
+        tarfile.TarError,
+    ) as error:  # requests raises OSErrors
+        lacking = [f"{addresses[file]} as {file}" for file in missing if not (folder / file).is_file()]
         raise UserError(
             f"Could not fetch {name}: {_cause(error)}.\nTry again, or put these files in {folder} "
-            "(KGF_DATA sets the folder above it):\n  " + "\n  ".join([entry.address] if entry.pickle else lacking)
+            "(KGF_DATA sets the folder above it):\n  " + "\n  ".join([entry.address] if packed else lacking)
         ) from None
     return folder
 
@@ -71,6 +83,14 @@ def _download(address: str, path: Path) -> Path:
     print(f"Downloading {address}", file=sys.stderr)
     pooch.HTTPDownloader(progressbar=True, chunk_size=2**16, timeout=TIMEOUT)(address, str(path), None)
     return path
+
+
+def _extract(archive: Path, files: Container[str], folder: Path) -> None:
+    """Write the archive's `files`, wherever they lie in it, and nothing else."""
+    with tarfile.open(archive) as members:
+        for member in members:
+            if member.isfile() and (name := Path(member.name).name) in files and (file := members.extractfile(member)):
+                (folder / name).write_bytes(file.read())
 
 
 def _cause(error: BaseException) -> BaseException:
