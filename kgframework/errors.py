@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+NO_TRAIN_FACTS = "This dataset has no train facts, so no model can be fitted on it. Use one that needs no training."
+
 
 class UserError(Exception):
     """A fault in the user's input, settings or surroundings. Its text names the cause and the way on."""

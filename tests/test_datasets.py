@@ -1,10 +1,12 @@
 import random
 from collections import Counter
+from functools import partial
 
 import pytest
 import torch
 from worlds import named, names_in, random_tuples, write
 
+import kgframework
 from kgframework.cli import main
 from kgframework.data import load
 from kgframework.data.assemble import from_tuples
@@ -228,3 +230,13 @@ def test_kgf_data(tmp_path, monkeypatch, capsys):
     assert load.files("new").checksum == cut_of(facts, 0).checksum
     with pytest.raises(SystemExit, match="Did you mean 'demo'"):
         kgf("stats dmeo")
+
+
+def test_a_support_graph_without_train_facts_serves_only_models_that_need_no_training(tmp_path):
+    for name, facts in {"msg": "r\ta\tb\nr\tb\tc\n", "valid": "r\ta\tc\n", "test": "r\tc\tb\n"}.items():
+        (tmp_path / f"{name}.txt").write_text(facts)
+    train = partial(kgframework.train, "dataset.format=tuples", path=tmp_path, logger="csv")
+    assert train(model="frequency", out=tmp_path / "a").result["test"]["queries"] == 2
+    assert kgframework.load(tmp_path / "a").predict("r", "a", "?", top=1)[0]["entity"] == "b"
+    with pytest.raises(UserError, match="no train facts, so no model can be fitted"):
+        train(model="gran", out=tmp_path / "b")

@@ -71,12 +71,12 @@ def assemble(
         graphs.append(_sealed(distinct(supports[0]), "the valid support", {"valid": valid, "test": test}, notes))
         graphs.append(_sealed(distinct(supports[1]), "the test support", {"test": test}, notes))
     for name, facts in [("train", train), ("valid", valid), ("test", test), *(("support", g) for g in graphs)]:
-        if not len(facts):
+        if not len(facts) and not (name == "train" and graphs):  # a model that needs no training can read the support
             raise UserError(" ".join([f"There are no {name} facts.", *notes]))
 
     vocabulary, (train, valid, test, *graphs) = renumbered(vocabulary, [train, valid, test, *graphs])
     sizes = len(vocabulary.entities), len(vocabulary.relations), len(vocabulary.roles)
-    seen = int(train.entity.max()) + 1, int(train.relation.max()) + 1, int(train.role.max()) + 1
+    seen = len(train.entity.bincount()), len(train.relation.bincount()), len(train.role.bincount())
     checksum = _checksum(vocabulary, [train, valid, test, *graphs])
     new = [int(holding(facts, facts.entity >= seen[0]).sum()) for facts in (valid, test)]
     if any(new):

@@ -24,7 +24,7 @@ def _sizes(facts: Facts, arities: tuple[int, ...]) -> dict[str, int]:
         "entities": len(facts.entity.unique()),
         "relations": len(facts.relation.unique()),
         "roles": len(facts.role.unique()),
-        "largest arity": int(facts.arity.max()),
+        "largest arity": max(facts.arity.unique().tolist(), default=0),
     }
     for arity in arities:  # the long tail shares a row
         sizes[f"arity {arity}" if arity < 7 else "arity 7+"] = int((facts.arity.clamp(max=7) == min(arity, 7)).sum())

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from kgframework.errors import NO_TRAIN_FACTS, UserError
 from kgframework.facts import Batch, Graph
 from kgframework.tensors import spans
 
@@ -32,6 +33,8 @@ class Batches:
     def __init__(self, graph: Graph, examples: str, batch_size: int | None, grouped: bool, seed: int) -> None:
         self.graph, self.seed, self.by_fact = graph, seed, examples == "facts"
         facts = graph.facts
+        if not len(facts):
+            raise UserError(NO_TRAIN_FACTS)
         # Example i hides the slot `self.slots[first]`; its answers fill `self.slots[first : first + count]`.
         if examples == "queries":
             known = graph.index.known

@@ -169,7 +169,7 @@ def _dataset(content: dict[str, Any], vocabulary: Vocabulary) -> Dataset:
     """The dataset, whose names are the first of `vocabulary`."""
     seen, sizes, values = content["sizes"], content["dataset_names"], vocabulary.values
     sorts = list(zip((vocabulary.entities, vocabulary.relations, vocabulary.roles), sizes, strict=True))
-    if not all(0 < trained <= size <= len(names) for trained, (names, size) in zip(seen, sorts, strict=True)):
+    if not all(0 <= trained <= size <= len(names) for trained, (names, size) in zip(seen, sorts, strict=True)):
         raise ValueError("the sizes do not fit the names")
 
     def graph(facts: dict[str, Tensor], counts: list[int], rows: EmbeddingIds | None = None) -> Graph:

@@ -42,6 +42,9 @@ def show_run(result: dict[str, Any], folder: Path) -> None:
         add(name, result[name], "bold" if name == last else None)
         if name in result.get("floor", {}) and result["model"] != "frequency":
             add("  frequency floor", result["floor"][name], "dim")
+    if "other" in (kinds := result[last].get("by_kind", {})):
+        add(f"{last}, subject and object", kinds["subject_object"])
+        add(f"{last}, other slots", kinds["other"])
     arities = sorted(result[last]["by_arity"].items(), key=lambda item: int(item[0]))
     for arity, figures in arities[:ARITIES_SHOWN]:
         add(f"{last}, arity {arity}", figures)

@@ -44,7 +44,7 @@ def find_parts(folder: Path) -> dict[str, Path]:
             raise UserError(f"{folder} has two {part} files, {found[0].name} and {found[1].name}. Keep one.")
         if found:
             parts[part] = found[0]
-    if "train" not in parts:
+    if "train" not in parts and not parts.keys() >= {"msg", "valid"}:
         holds = ", ".join(path.name for path in files[:10]) or "no text files"
         raise UserError(f"{folder} has no train file, such as train.txt. It holds {holds}. To split one file, name it.")
     shared = [parts[part].name for part in _SHARED_SUPPORTS if part in parts]
@@ -62,14 +62,16 @@ def read_path(
     if not path.exists():
         raise UserError(f"There is no file or folder {path}.")
     files = find_parts(path) if path.is_dir() else {"train": path}
-    read_as = format if trusted and format else settle_format(files["train"], format)
+    first = "train" if "train" in files else "msg"
+    read_as = format if trusted and format else settle_format(files[first], format)
     notes = [] if format else [f"The format was recognised as {read_as}."]
     if format is None and read_as == "triples":
         read_as = "statements"  # the same facts, and qualifiers may yet follow the rows that were sampled
     number = Numbering()
     parts = {part: number(read_facts(file, read_as)) for part, file in files.items()}
-    if not len(parts["train"]):
-        raise UserError(f"{files['train']} holds no facts.")
+    if not len(parts[first]):
+        raise UserError(f"{files[first]} holds no facts.")
+    parts.setdefault("train", parts[first][:0])
     vocabulary = number.vocabulary
     notes += _lookalikes(vocabulary) + (_mixed_arities(vocabulary, parts["train"]) if read_as == "tuples" else [])
     if len(parts) == 1:
