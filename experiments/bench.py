@@ -173,7 +173,7 @@ def models(options: argparse.Namespace) -> Iterator[Row]:
 def loading(options: argparse.Namespace) -> Iterator[Row]:
     """Reading facts from a file, indexing them, and drawing a task with its role graph."""
     for source in options.datasets:
-        settings = compose(["model=metanir", *choosing(source)])
+        settings = compose(["model=metanir_walks", *choosing(source)])
         dataset = build(settings["dataset"])
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, "facts.tsv")

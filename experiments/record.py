@@ -2,11 +2,13 @@
 
 import argparse
 import fcntl
+import hashlib
 import os
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import manual
 import recorded
@@ -18,15 +20,20 @@ from kgframework.runner.config import compose
 from kgframework.runs import FinishedRun, read_run, run_folders
 
 ROOT = Path(__file__).parents[1]
-# Where a run's files lay and what it ran on make no variant: the checksum and the hardware are recorded.
-PLACE = ("dataset.path", "trainer.accelerator", "trainer.devices", "trainer.num_nodes", "trainer.strategy")
+# These make no variant: the checksum, the hardware and refit have columns of their own.
+NO_VARIANT = ("dataset.", "trainer.accelerator", "trainer.devices", "trainer.num_nodes", "trainer.strategy", "refit")
 
 
-def variant(run: FinishedRun) -> str:
-    """The overrides that give this run's settings with today's defaults."""
-    defaults = choices(compose([f"{group}={run.result[group]}" for group in ("model", "dataset", "recipe")]))
-    changed = {key: value for key, value in choices(run.settings).items() if defaults.get(key) != value}
-    return " ".join(f"{key}={value}" for key, value in sorted(changed.items()) if key not in PLACE)
+def chosen(settings: dict[str, Any]) -> dict[str, str]:
+    return {key: value for key, value in sorted(choices(settings).items()) if not key.startswith(NO_VARIANT)}
+
+
+def to_row(run: FinishedRun, timed: bool) -> recorded.Row:
+    """Its variant is the overrides that give this run's settings with today's defaults."""
+    defaults = chosen(compose([f"{group}={run.result[group]}" for group in ("model", "dataset", "recipe")]))
+    own = chosen(run.settings)
+    variant = " ".join(f"{key}={value}" for key, value in own.items() if defaults.get(key) != value)
+    return recorded.to_row(run, variant, hashlib.sha256(repr(own).encode()).hexdigest()[:8], timed)
 
 
 def stale_pages(root: Path) -> dict[Path, str]:
@@ -40,6 +47,9 @@ def stale_pages(root: Path) -> dict[Path, str]:
             raise UserError(f"{page}: {error}") from None
         if new != old:
             stale[page] = new
+    table, new = root / "docs" / "results.csv", manual.beside_published(rows)
+    if table.exists() and table.read_text(encoding="utf-8") != new:
+        stale[table] = new
     return stale
 
 
@@ -54,20 +64,20 @@ def locked(folder: Path) -> Iterator[None]:
         os.close(handle)
 
 
-def record(paths: Sequence[Path], root: Path = ROOT) -> bool:
+def record(paths: Sequence[Path], root: Path = ROOT, timed: bool = True) -> bool:
     """Whether every run could be recorded."""
     results, complete = root / "experiments" / "results", True
     with locked(results):
         for path in run_folders(paths):
             try:
-                run = read_run(path)
-                row = recorded.to_row(run, variant(run))
+                row = to_row(read_run(path), timed)
                 recorded.add(results, row)
             except UserError as error:
                 complete = False
                 print(f"Left out {path}: {error}", file=sys.stderr)
             else:
                 what = "{model} on {dataset}, recipe {recipe}, seed {seed}".format_map(row)
+                what += ", refit" if row["refit"] else ""
                 print(f"Recorded {what}, {row['variant'] or 'default settings'}: test MRR {row['test/mrr']}")
         for page, text in stale_pages(root).items():
             with replacing(page) as file:
@@ -79,7 +89,9 @@ def record(paths: Sequence[Path], root: Path = ROOT) -> bool:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("paths", nargs="*", type=Path, help="run or sweep folders")
+    parser.add_argument("--no-times", action="store_true", help="leave out the seconds of runs on a busy machine")
+    arguments = parser.parse_args()
     try:
-        sys.exit(0 if record(parser.parse_args().paths) else 1)
+        sys.exit(0 if record(arguments.paths, timed=not arguments.no_times) else 1)
     except (UserError, OSError) as error:
         sys.exit(f"Error: {error}")

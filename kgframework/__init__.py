@@ -8,10 +8,11 @@ if TYPE_CHECKING:
     from kgframework.errors import UserError
     from kgframework.graph import KnowledgeGraph
     from kgframework.inference.predictor import Predictor, load
+    from kgframework.reporting.report import report
     from kgframework.runner.api import train
 
 __version__ = "0.1.0"
-__all__ = ["KnowledgeGraph", "Predictor", "UserError", "load", "train"]
+__all__ = ["KnowledgeGraph", "Predictor", "UserError", "load", "report", "train"]
 
 # torch reads this at its first allocation. Without huge pages, page faults take a fifth of a training step on a CPU.
 os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
@@ -21,6 +22,7 @@ _HOMES = {
     "Predictor": "inference.predictor",
     "UserError": "errors",
     "load": "inference.predictor",
+    "report": "reporting.report",
     "train": "runner.api",
 }
 

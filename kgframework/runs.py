@@ -117,10 +117,16 @@ def run_folders(paths: Iterable[Path]) -> list[Path]:
     return list(found.values())
 
 
+def model_name(name: str, settings: Mapping[str, Any]) -> str:
+    """Today's name of a run's model. In version 0.1.0, `metanir` had the counts of walks by default."""
+    return "metanir_walks" if name == "metanir" and settings.get("model", {}).get("overlaps") else name
+
+
 def _migrated(result: dict[str, Any], folder: Path) -> dict[str, Any]:
     """Version 0.1.0 wrote no `benchmark`. Its settings named one, and a note said if the files were not that one's."""
+    settings = read_settings(folder) or {}
     if "benchmark" not in result:
-        dataset = (read_settings(folder) or {}).get("dataset", {})
+        dataset = settings.get("dataset", {})
         other_files = dataset.get("format") or any(note.startswith("The files differ") for note in result["notes"])
         result["benchmark"] = None if other_files else dataset.get("name")
-    return result
+    return result | {"model": model_name(result["model"], settings)}

@@ -14,7 +14,7 @@ TINY = ["logger=csv", "trainer.accelerator=cpu", "dataset.size=100", "recipe.pre
 HYSAE = [*TINY, "model=hysae_i", "model.dim=16", "trainer.max_epochs=4"]
 METANIR = [
     *TINY,
-    "model=metanir",
+    "model=metanir_walks",
     "dataset=demo_inductive",
     "model.dim=16",
     "trainer.max_epochs=3",

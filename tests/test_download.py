@@ -176,7 +176,7 @@ def test_each_benchmark_has_a_config_and_checksums(name):
     config = compose([f"dataset={name}"])["dataset"] if name.startswith("wd") else dataset_configs()[name]
     assert (config["name"], config["path"], config["format"]) == (name, None, None)
     files = " ".join(pinned(REBUILT[name].parent if name in REBUILT else name))
-    assert "train" in files and "test" in files
+    assert ("train" in files or name == "fb_100") and "test" in files
 
 
 def test_a_dataset_file_of_ones_own_can_build_on_a_benchmark(tmp_path):

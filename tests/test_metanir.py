@@ -21,7 +21,7 @@ from kgframework.models.blocks.role_graph import PATTERNS, pattern_counts
 from kgframework.models.features import Features
 from kgframework.models.metanir import MetaNIR
 from kgframework.models.metanir.model import Update
-from kgframework.models.metanir.overlaps import Walks
+from kgframework.models.metanir.overlaps import ENTITY_OVERLAPS, Walks
 from kgframework.runner.config import compose
 from kgframework.runner.run import run
 from kgframework.training.softmax import full_softmax
@@ -238,14 +238,17 @@ def step(model, batch):
 
 
 def test_a_step_in_chunks_has_the_same_gradients(monkeypatch):
-    model, task = randomised(MetaNIR(DATA.schema, **SIZES)), next(Tasks(DATA.train, 16, seed=0).epoch(0))
+    model, task = (
+        randomised(MetaNIR(DATA.schema, overlaps=ENTITY_OVERLAPS, **SIZES)),
+        next(Tasks(DATA.train, 16, seed=0).epoch(0)),
+    )
     parameters = [p for p in model.parameters() if p.numel()]
     whole = torch.autograd.grad(step(model, task), parameters)
     monkeypatch.setattr(model, "queries_per_chunk", lambda tables: 5)
     close(torch.autograd.grad(step(model, task), parameters), whole)
 
 
-ABLATIONS = [{"role_features": False}, {"entity_features": False}, {"graph_layers": 0}, {"overlaps": []}]
+ABLATIONS = [{"role_features": False}, {"entity_features": False}, {"graph_layers": 0}, {"overlaps": ["met"]}]
 
 
 @pytest.mark.parametrize("inductive", [True, False])
@@ -288,6 +291,6 @@ def test_metanir_beats_counting_on_a_new_graph(tmp_path):
         common = ["dataset=demo_inductive", "dataset.size=400", "logger=csv", "trainer=cpu", "test=false"]
         return run(compose([*common, *overrides]), tmp_path / overrides[0])
 
-    floor, result = trained("model=frequency"), trained("model=metanir", "trainer.max_epochs=3", "model.dim=16")
+    floor, result = trained("model=frequency"), trained("model=metanir_walks", "trainer.max_epochs=3", "model.dim=16")
     assert result["valid"]["mrr"] > 1.15 * floor["valid"]["mrr"]
     assert result["valid_roles"]["mrr"] > 1.15 * floor["valid_roles"]["mrr"]

@@ -170,7 +170,7 @@ def test_a_class_has_the_defaults_of_its_file(name):
     assert preset(name) == composed
     kind = resolve_name(composed["_target_"])
     if preset_of(kind) != name:
-        assert name in ("hysae_i", "hysae_2d")
+        assert name in ("hysae_i", "hysae_2d", "metanir_walks")
         return
     schema, weights = Schema(4, 2, 4, (2,)), []
     for make in (kind, partial(build, composed)):

@@ -1,5 +1,6 @@
 """Recorded results, and the manual's tables that are made from them."""
 
+import csv
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -21,9 +22,8 @@ def rows_in(root):
     return recorded.read(root / "experiments" / "results")
 
 
-def row(mrr, hardware="abacus", **more):
-    costs = dict.fromkeys(["epochs", "seconds/total", "peak_memory_mb", "parameters"], "7")
-    return {"test/mrr": str(mrr), "hardware": hardware, **costs, **more}
+def row(mrr):
+    return {"test/mrr": str(mrr)}
 
 
 def cells(table):
@@ -47,7 +47,7 @@ def test_a_run_is_recorded_under_its_variant_and_replaces_its_earlier_row(tmp_pa
     found = {key.variant: recorded.values(rows, "test/mrr") for key, rows in rows_in(tmp_path).items()}
     assert found == {"": [0.5], "model.weights=[0,1]": [1.0]}
     page = (tmp_path / "README.md").read_text()
-    assert page.startswith("a\n") and page.endswith("\nb\n") and "| FB-AUTO | 0.500 (1) |" in page
+    assert page.startswith("a\n") and page.endswith("\nb\n") and "| hysae_e | 0.500 (0.893) |" in page
     assert not stale_pages(tmp_path)
 
 
@@ -64,7 +64,7 @@ def test_a_run_that_does_not_belong_is_left_out_and_the_others_are_kept(tmp_path
 
 
 def test_several_writers_lose_no_row(tmp_path):
-    template = recorded.to_row(read_run(made_up_run(tmp_path / "run")), "")
+    template = recorded.to_row(read_run(made_up_run(tmp_path / "run")), "", "")
 
     def add(seed):
         with locked(tmp_path):
@@ -75,34 +75,43 @@ def test_several_writers_lose_no_row(tmp_path):
     assert [row["seed"] for rows in recorded.read(tmp_path).values() for row in rows] == list(map(str, range(24)))
 
 
-def test_ours_stands_beside_the_papers_figure_or_says_not_run():
+def test_ours_stands_beside_the_papers_value_and_a_model_without_a_result_has_no_row():
     rows = {Key("fb_auto", "ram"): [row(0.8), row(0.9)], Key("fb_auto", "hype", variant="model.dim=2"): [row(0.1)]}
-    table = cells(manual.paper(rows, "fb_auto"))
-    assert table["ram"][:3] == ["2", "0.850 ± 0.071", "0.830"]
-    assert table["hype"][:3] == ["–", "not run", "0.804"]
+    assert cells(manual.matrix(rows, "ram,hype", "fb_auto,jf17k")) == {
+        "ram": ["0.850 ± 0.071 (0.830)", "init; balanced"]
+    }
+    (found,) = [row for row in csv.DictReader(manual.beside_published(rows).splitlines()) if not row["variant"]]
+    assert (found["our_mrr"], found["published_mrr"], found["source"]) == ("0.85", "0.83", "HySAE Table 2")
 
 
-def test_partial_and_rebuilt_data_are_labelled():
-    rows = {Key("wikipeople_partial", "hysae_e"): [row(0.4)], Key("wd_ext", "hysae_e"): [row(0.3)]}
-    assert cells(manual.paper(rows, "wikipeople"))["hysae_e (partial)"][1] == "0.400"
-    table = cells(manual.best(rows, "hysae_e", "wikipeople,wd_ext"))
-    assert table["WikiPeople (partial) †"][1:3] == ["0.400", "0.491 KREPE ‡"]
-    assert table["WD-Ext (rebuilt)"][1:3] == ["0.300", "–"]
+def test_results_published_on_other_files_are_marked():
+    rows = {Key("wikipeople_partial", "ram"): [row(0.4)]}
+    assert cells(manual.matrix(rows, "ram", "wikipeople_partial"))["ram"][0] == "0.400 (0.380†)"
+    table = manual.best(rows, "ram", "wikipeople_partial,wd_ext")
+    assert cells(table) == {"WikiPeople (partial)": ["0.400", "0.491 KREPE † ‡", "0.495 HAHE † ‡ §"]}
+    assert "† Published on files that are not ours" in table.caption
 
 
-def test_the_best_published_result_says_what_it_was_trained_on():
-    table = manual.best({Key("jf17k_4", "witness"): [row(0.3)]}, "witness", "jf17k_4")
-    found = dict(zip(table.header, table.rows[0], strict=True))
-    assert found["Best published, on train"] == "0.834 HySAE-E"
-    assert found["Best published, on train and valid"] == "0.852 GRAN"
+def test_a_refit_result_stands_beside_those_published_on_train_and_valid():
+    rows = {Key("jf17k", "witness"): [row(0.1)], Key("jf17k", "witness", refit="yes"): [row(0.3)]}
+    rows[Key("jf17k", "witness", refit="yes")][0]["test/subject_object/mrr"] = "0.2"
+    table = manual.best(rows, "witness", "jf17k,jf17k/subject_object")
+    assert table.header[2:] == ["Best published, on train", "witness, refit", "Best published, on train and valid"]
+    assert cells(table) == {
+        "JF17K": ["0.100", "0.600 HMTE", "0.300", "0.668 HAHE ‡"],
+        "JF17K, subject and object": ["–", "–", "0.200", "0.623 HAHE ‡"],
+    }
 
 
-def test_costs_come_from_one_machine_and_chance_from_the_candidates():
-    more = {"test_sampled/mrr": "0.6", "test/candidates": "2"}
-    seeds = [row(0.3, **more), row(0.3, **more), row(0.3, "GPU", **more, **{"seconds/total": "1"})]
-    table = cells(manual.models({Key("wd_ext", "metanir"): seeds}, "wd_ext"))
-    assert table["metanir †"] == ["3", "0.300 ± 0.000", "0.600 ± 0.000", "0.582", "7", "7", "7", "7", "abacus"]
-    assert table["chance"][1:3] == ["0.750", "0.090"]
+def test_seeds_of_other_default_settings_are_dropped_and_refit_is_kept_apart(tmp_path):
+    def add(seed, settings, refit=False):
+        run = read_run(made_up_run(tmp_path / f"{seed}{settings}{refit}", seed=seed, refit=refit))
+        recorded.add(tmp_path, recorded.to_row(run, "", settings, timed=False))
+
+    add(0, "old"), add(1, "old"), add(2, "old", refit=True), add(3, "new"), add(4, "new")
+    found = recorded.read(tmp_path)
+    assert {key.refit: recorded.values(rows, "seed") for key, rows in found.items()} == {"": [3, 4], "yes": [2]}
+    assert not any(recorded.values(rows, "seconds/total") for rows in found.values())
 
 
 def test_an_ablation_shows_its_change_and_the_papers_figure():

@@ -126,6 +126,15 @@ def test_rows_are_labelled_by_what_differs_and_a_repeat_counts_once(tmp_path):
     assert {row[0]: row[2] for row in comparisons.quality(section).rows}["ram test=false"] == "not run"
 
 
+def test_runs_of_an_edited_model_are_not_seeds_of_one_row(tmp_path):
+    for seed, code in enumerate("aab"):
+        made_up_run(tmp_path / str(seed), seed=seed, code={"model": code})
+    page, left_out = kgframework.report(str(tmp_path), out=tmp_path / "report")
+    assert page.is_file() and not left_out
+    seeds = {row["Model"]: row["Seeds"] for row in rows_of(tmp_path, "fb_auto-quality")}
+    assert seeds == {"hysae_e code=a": "2", "hysae_e code=b": "1"}
+
+
 def test_an_ablation_is_labelled_by_its_one_change(tmp_path):
     for name, off in enumerate(["", "a", "b"]):
         made_up_run(tmp_path / str(name), settings={"model": {key: key != off for key in "ab"}})

@@ -12,6 +12,7 @@ from pkgutil import resolve_name
 
 import pytest
 import torch
+from made_up import made_up_run
 from toys import to_rows, toy_dataset
 
 import kgframework
@@ -25,6 +26,9 @@ from kgframework.models.frequency import Frequency
 from kgframework.models.hysae import HySAE
 from kgframework.models.presets import preset, preset_of
 from kgframework.models.tables import Lookup
+from kgframework.runner.config import compose
+from kgframework.runner.folder import settings_in
+from kgframework.runs import read_result
 
 SAMPLES = Path(__file__).parent / "samples"
 STORED_SCORES = json.loads((SAMPLES / "format1" / "scores.json").read_text())
@@ -92,6 +96,18 @@ def test_a_released_model_is_saved_again_under_its_class_name(name, tmp_path):
     assert (content["format"], content["settings"]["model"]["_target_"]) == (2, type(old.model).__name__)
     new, question = kgframework.load(tmp_path), STORED_SCORES[name][0][0]
     assert new.predict(*question) == old.predict(*question) and new.evaluate() == old.evaluate()
+
+
+def test_a_released_metanir_run_keeps_its_meaning_under_todays_name(tmp_path):
+    walks = compose(["model=metanir_walks"])
+    released = walks | {"names": walks["names"] | {"model": "metanir"}}
+    folder = made_up_run(tmp_path / "walks", settings=released, model="metanir")
+    assert read_result(folder)["model"] == "metanir_walks"
+    for command in ["model=metanir"], ["model=metanir_walks"]:
+        going_on = settings_in(folder, compose(command), command)
+        assert (going_on["names"], going_on["model"]) == (walks["names"], walks["model"])
+    published = made_up_run(tmp_path / "published", settings=compose(["model=metanir"]), model="metanir")
+    assert read_result(published)["model"] == "metanir"
 
 
 def test_released_settings_get_todays_paths_and_the_defaults_of_their_time():

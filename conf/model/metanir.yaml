@@ -7,8 +7,7 @@ dim: 64
 layers: 1
 feed_forward: 128
 graph_dropout: 0.1
-# Our addition to the score, explained in docs/inductive.md. [] is the published model.
-overlaps: [shown, degree, plays, ever, akin, met, linked, joined, near, far, peers, likes, role_size, query_size]
+overlaps: []  # the counts of walks that metanir_walks adds to the published score
 
 # The paper's ablations are these three at false, false and 0, and tasks.hidden=[0,0].
 role_features: true

@@ -21,11 +21,11 @@ def main(argv: list[str]) -> None:
     if not arguments.runs and not arguments.dashboard:
         parser.error("name a run or a sweep folder")
     if arguments.runs:
-        from kgframework.reporting.report import write_report
+        from kgframework.reporting.report import report
 
         if arguments.trust:
             sys.path.append(str(Path.cwd()))
-        page, gaps = write_report(arguments.runs, arguments.out.expanduser(), arguments.trust, arguments.title)
+        page, gaps = report(*arguments.runs, out=arguments.out, title=arguments.title, trust=arguments.trust)
         for gap in gaps:
             print(f"Note: {printable(gap)}", file=sys.stderr)
         print(f"Wrote {page}, its tables to {page.with_name('tables')} and its plots to {page.with_name('plots')}")

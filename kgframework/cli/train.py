@@ -28,7 +28,7 @@ EXAMPLES = """\
 examples:
   kgf train model=hysae_e dataset=fb_auto
   kgf train dataset=files dataset.path=facts.tsv out=runs/mine
-  kgf train model=metanir dataset=wd_ext trainer=ddp trainer.devices=4
+  kgf train model=metanir_walks dataset=wd_ext trainer=ddp trainer.devices=4
   kgf train -m model=hysae_e,ram dataset=fb_auto seed=0,1,2
 
 out= is the run folder, or under -m the sweep's. The same settings again continue what is unfinished there.

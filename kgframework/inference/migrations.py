@@ -7,6 +7,7 @@ from typing import Any
 import yaml
 
 from kgframework.models.presets import built_in_classes, stored_name
+from kgframework.runs import model_name
 
 MOVED = {
     "kgframework.data.demo.demo": "kgframework.data.benchmarks.demo.demo",
@@ -22,6 +23,8 @@ def migrate_settings(settings: dict[str, Any]) -> dict[str, Any]:
     if module.startswith("kgframework.models.") and name in built_in_classes():
         defaults = yaml.safe_load(Path(__file__).with_name("format1_defaults.yaml").read_bytes()).get(name, {})
         settings = settings | {"model": defaults | model | {"_target_": built_in_classes()[name]}}
+    if names := settings.get("names"):
+        settings = settings | {"names": names | {"model": model_name(names["model"], settings)}}
     if dataset.get("_target_") in MOVED:
         settings = settings | {"dataset": dataset | {"_target_": MOVED[dataset["_target_"]]}}
     return settings

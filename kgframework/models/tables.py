@@ -91,7 +91,7 @@ class Lookup(nn.Module):
         if schema.inductive:
             raise UserError(
                 "This model keeps a vector per name, so it cannot answer about the new entities of an inductive "
-                "dataset. Try model=witness or model=metanir."
+                "dataset. Try model=witness or model=metanir_walks."
             )
 
         def table(rows: int, width: int) -> nn.Parameter:

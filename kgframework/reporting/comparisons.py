@@ -11,7 +11,7 @@ from kgframework.reporting.tables import NONE, NOT_RUN, Cell, Number, Table, cou
 from kgframework.runs import METRICS, measured
 
 ALL_PAIRS = 5  # with more rows than this, each is tested against the leader only
-GROUPS = {"subject_object": "Subject and object", "other": "Other slots"}
+KINDS = {"subject_object": "Subject and object", "other": "Other slots"}
 SPREAD = "Mean ± standard deviation over seeds."
 
 
@@ -85,12 +85,12 @@ def ablations(section: Section) -> Table:
 def breakdown(section: Section, by: str) -> Table:
     """`by` is arity, novelty or kind."""
     columns = section.breakdown(f"by_{by}")
-    header = [f"Arity {name}" if by == "arity" else GROUPS.get(name, name) for name in columns]
+    header = [f"Arity {name}" if by == "arity" else KINDS.get(name, name) for name in columns]
     rows = [
         [row.label, *(row.pooled(section.split, f"by_{by}", [*groups]) for groups in columns.values())]
         for row in section.rows
     ]
-    sizes = (f"{sum(groups.values()):,} ({GROUPS.get(name, name).lower()})" for name, groups in columns.items())
+    sizes = (f"{sum(groups.values()):,} ({KINDS.get(name, name).lower()})" for name, groups in columns.items())
     caption = f"Queries: {'; '.join(sizes)}."
     if by == "kind":
         caption += _best_published(section.published(f"{section.split}/subject_object"), "MRR of subject and object")

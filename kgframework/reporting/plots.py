@@ -126,7 +126,7 @@ def sensitivity_plots(section: Section, colors: Colors) -> Iterator[Plot]:
     """These show validation MRR, since settings are chosen by it."""
     for family, rows in grouped(section.rows, lambda row: row.family).items():
         for key in rows[0].difference:
-            if key != "test":
+            if key not in ("test", "code"):
                 yield Plot(f"{family}: {key}", partial(_sensitivity, rows, colors, key), key, "Valid MRR")
 
 

@@ -43,6 +43,11 @@ class Published:
     second_hand: bool  # whether they were read in someone else's table, or are someone else's run
     metrics: dict[str, float]
 
+    @property
+    def refit(self) -> bool:
+        """Whether the model was, or may have been, trained on the valid facts too."""
+        return self.trained_on in ("train and valid", "unknown")
+
     def cell(self, metric: str = "mrr") -> Cell:
         return Number(self.metrics[metric]) if metric in self.metrics else NONE
 
@@ -53,9 +58,9 @@ def title(name: str) -> str:
 
 
 def published(dataset: str, split: str = "test", variant: str = "", refit: bool = False) -> dict[str, Published]:
-    """By model. `refit` chooses the results of models that were, or may have been, trained on valid too."""
-    rows = [row for row in _all() if (row.dataset, row.split, row.variant) == (dataset, split, variant)]
-    return {row.model: row for row in rows if refit == (row.trained_on in ("train and valid", "unknown"))}
+    """By model."""
+    wanted = dataset, split, variant, refit
+    return {row.model: row for row in all_published() if (row.dataset, row.split, row.variant, row.refit) == wanted}
 
 
 def best_of(rows: dict[str, Published]) -> Published | None:
@@ -63,7 +68,7 @@ def best_of(rows: dict[str, Published]) -> Published | None:
 
 
 @cache
-def _all() -> list[Published]:
+def all_published() -> list[Published]:
     return [
         Published(
             **{key: row[key] for key in ("source", "model", "variant", "dataset", "split", "trained_on")},

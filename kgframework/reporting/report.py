@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from itertools import chain
 from pathlib import Path
+from typing import NamedTuple
 
 import jinja2
 
@@ -38,16 +39,22 @@ class Part:
     gaps: list[str] = field(default_factory=list)  # what had to be left out, and why
 
 
-def write_report(paths: Iterable[Path], out: Path, trust: str | None = None, title: str = "") -> tuple[Path, list[str]]:
-    """Report on every finished run in or under `paths`. Returns the page, and what had to be left out of it.
+class Report(NamedTuple):
+    page: Path
+    left_out: list[str]  # what the page lacks, and why
 
-    `trust` names a model class from outside the package that may be imported, to map its vectors. `title` heads the
-    page and the caption of each table.
+
+def report(*runs: str | Path, out: str | Path = "report", title: str = "", trust: str | None = None) -> Report:
+    """Report on every finished run in or under the folders `runs`, as `kgf report` does.
+
+    `title` heads the page and the caption of each table. `trust` names a model class from outside the package that may
+    be imported, to map its vectors.
     """
-    runs, gaps = _read(paths)
+    out = Path(out).expanduser()
+    finished, gaps = _read(map(Path, runs))
     for folder in "tables", "plots":
         (out / folder).mkdir(parents=True, exist_ok=True)
-    compared = sections(runs)
+    compared = sections(finished)
     colors, parts = assign_colors(compared), list[Part]()
     for section in compared:
         parts.append(_part(section, _file_name(section.title, [part.name for part in parts]), colors))
@@ -84,7 +91,7 @@ def write_report(paths: Iterable[Path], out: Path, trust: str | None = None, tit
             "colors": colors,
         }
         file.write(templates.get_template("report.html").render(content, choices=choices, legend_of=legend_of))
-    return page, gaps + [gap for part in parts for gap in part.gaps]
+    return Report(page, gaps + [gap for part in parts for gap in part.gaps])
 
 
 def _file_name(title: str, taken: list[str]) -> str:
@@ -100,7 +107,7 @@ def _read(paths: Iterable[Path]) -> tuple[list[FinishedRun], list[str]]:
         except UserError as error:
             gaps.append(str(error))
     if not runs:
-        raise UserError("\n".join(gaps))
+        raise UserError("\n".join(gaps) or "Name a run or a sweep folder.")
     return runs, gaps
 
 

@@ -20,7 +20,7 @@ K = TypeVar("K", bound=Hashable)
 FEW_FACTS = 10  # an arity with fewer facts than this, or with under 1% of the queries, is rare
 _OFF = re.compile(r"false|null|\[\]|(?<![\w.])0(?![\w.])")  # values that switch a part of a model off
 PAPERS_PROTOCOL = "filtered, all entities"
-IGNORED = ("seed", "out", "logger", "names", "rank_relations")  # these make no row of their own
+IGNORED = ("seed", "out", "logger", "names", "rank_relations", "refit")  # these make no row of their own
 
 
 @dataclass(frozen=True, eq=False)
@@ -175,6 +175,8 @@ def _title(runs: list[FinishedRun]) -> str:
 def _rows(runs: list[FinishedRun], several_recipes: bool) -> list[Row]:
     # The checksum says all that the dataset's settings could, and more.
     chosen = {run: choices({key: part for key, part in run.settings.items() if key != "dataset"}) for run in runs}
+    for run in runs:
+        chosen[run]["code"] = run.result.get("code", {}).get("model", "unknown")
     rows = []
     for (model, recipe), family in grouped(runs, lambda run: (run.result["model"], run.result["recipe"])).items():
         keys = dict.fromkeys(key for run in family for key in chosen[run])

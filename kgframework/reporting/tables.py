@@ -10,6 +10,7 @@ from pathlib import Path
 from kgframework.files import replacing, write_csv
 
 NOT_RUN, NONE = "not run", "–"
+GROUPS = {"subject_object": "of subject and object", "other": "of other slots"}
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,7 @@ def heading(key: str) -> str:
     split, *kinds = parts[0].split("_") if parts else [""]  # as in test_roles_sampled
     asked = [kind.removesuffix("s") for kind in kinds if kind != "sampled"]
     words = [" ".join(asked if kinds and split == "test" else [split, *asked]).capitalize()]
-    words += ["MRR" if metric == "mrr" else metric.capitalize(), *parts[1:]]
+    words += ["MRR" if metric == "mrr" else metric.capitalize(), *(GROUPS.get(part, part) for part in parts[1:])]
     return " ".join(words).strip() + ", 50 candidates" * ("sampled" in kinds)
 
 
@@ -107,11 +108,12 @@ class Table:
         def line(cells: Iterable[Cell]) -> str:
             return " & ".join(map(_latex, cells)) + r" \\"
 
+        caption = f"{self.title}{'' if self.title.endswith('?') else '.'} {self.caption}"
         columns = "".join("r" if numeric else "l" for numeric in self.numeric)
         lines = [
             r"\begin{table}",
             r"\centering",
-            rf"\caption{{{_latex(f'{self.title}. {self.caption}')}}}",
+            rf"\caption{{{_latex(caption)}}}\smallskip",
             rf"\label{{tab:{label.encode('ascii', 'replace').decode()}}}",
             r"\providecommand{\resizebox}[3]{#3}",
             r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",

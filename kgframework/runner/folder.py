@@ -70,7 +70,10 @@ def settings_in(folder: Path, settings: Settings, overrides: Sequence[str]) -> S
         return settings
     if (stored := read_settings(folder)) is None:
         raise UserError(f"{folder / CONFIG} is not the settings of a run. {WAY_ON}")
-    before, now = flatten(migrated := migrate_settings(stored)), flatten(settings)
+    migrated = migrate_settings(stored)
+    if stored.get("names") == settings["names"]:  # the same command, though its model may have another name by now
+        settings = settings | {"names": migrated["names"]}
+    before, now = flatten(migrated), flatten(settings)
     changed = [
         key for key in now | before if key.split(".")[0] not in IMMATERIAL and before.get(key, ...) != now.get(key, ...)
     ]

@@ -6,7 +6,6 @@ model:
   feed_forward: 2048
   role_share: 1.0
   role_smoothing: 0.9
-  overlaps: []
 tasks:
   support: 5
   dropped: [0.0, 0.0]

@@ -1,13 +1,13 @@
 # @package _global_
+# The authors' scales and dropout, under the recipe that suits hysae_i.
+defaults:
+  - /tuned/fast/hysae_i_jf17k@_here_
+  - _self_
+
 model:
-  kernels: [1, 1]
-  dilations: [1, 1]
-  input_dropout: 0.0
-  feature_dropout: 0.9
-  hidden_dropout: 0.4
-recipe:
-  lr: 0.003
-  weight_decay: 0.1
-  patience: null
-trainer:
-  max_epochs: 80
+  kernels: [2, 5]
+  dilations: [1, 5]
+  weights: [0.9, 0.1]
+  input_dropout: 0.1
+  feature_dropout: 0.2
+  hidden_dropout: 0.9

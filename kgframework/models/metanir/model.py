@@ -74,8 +74,8 @@ class MetaNIR(MaskedModel):
         score(c) = q · c + g(q) · [o; ReLU(W o)], with o the overlaps of c with the query
 
     q is `MaskedModel`'s output over the role and entity of every slot. The GNN follows the paper's equations where the
-    authors' code departs from them, and all parts are trained. The second term is our addition (see `overlaps.py`),
-    without which the model ranks below `frequency`; `overlaps=[]` is the published model.
+    authors' code departs from them, and all parts are trained. The published model has `overlaps=[]` and so only the
+    first term. The second is our addition (see `overlaps.py`), which makes it `metanir_walks`.
 
     Table 4's ablations are `role_features=False`, `entity_features=False`, `graph_layers=0` and `tasks.hidden=[0,0]`.
     """

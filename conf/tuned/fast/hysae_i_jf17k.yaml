@@ -1,0 +1,13 @@
+# @package _global_
+model:
+  kernels: [1]
+  dilations: [1]
+  input_dropout: 0.0
+  feature_dropout: 0.9
+  hidden_dropout: 0.4
+recipe:
+  lr: 0.003
+  weight_decay: 0.1
+  patience: null
+trainer:
+  max_epochs: 80
