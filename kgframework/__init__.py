@@ -5,6 +5,7 @@ import os
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from kgframework.data.readers.read import read
     from kgframework.errors import UserError
     from kgframework.graph import KnowledgeGraph
     from kgframework.inference.predictor import Predictor, load
@@ -12,7 +13,7 @@ if TYPE_CHECKING:
     from kgframework.runner.api import train
 
 __version__ = "0.1.0"
-__all__ = ["KnowledgeGraph", "Predictor", "UserError", "load", "report", "train"]
+__all__ = ["KnowledgeGraph", "Predictor", "UserError", "load", "read", "report", "train"]
 
 # torch reads this at its first allocation. Without huge pages, page faults take a fifth of a training step on a CPU.
 os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
@@ -22,6 +23,7 @@ _HOMES = {
     "Predictor": "inference.predictor",
     "UserError": "errors",
     "load": "inference.predictor",
+    "read": "data.readers.read",
     "report": "reporting.report",
     "train": "runner.api",
 }

@@ -154,6 +154,7 @@ class Graph(Movable):
     roles: int
     rows: EmbeddingIds | None = None  # set on inductive data; otherwise every id is its own row
     values: Tensor | None = None  # [N] as in `Vocabulary`, if any entity is a number or a date
+    table: bool = False  # the facts are a table's rows, so an answer is one of the values of the asked column
 
     @lazy
     def index(self) -> Index:

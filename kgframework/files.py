@@ -2,6 +2,7 @@
 
 import csv
 import os
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -39,9 +40,11 @@ def check_free(path: Path | None, force: bool) -> None:
 def as_text(cell: object) -> object:
     """Mark a name that a spreadsheet would run as a formula with the apostrophe that keeps it text.
 
-    >>> as_text("=1+1"), as_text("Curie"), as_text(-0.5)
-    ("'=1+1", 'Curie', -0.5)
+    >>> as_text("=1+1"), as_text("Curie"), as_text("-5")
+    ("'=1+1", 'Curie', '-5')
     """
+    if isinstance(cell, str) and re.fullmatch(r"[-+]\d+(\.\d+)?([eE][-+]?\d+)?", cell):
+        return cell
     return f"'{cell}" if isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell
 
 

@@ -49,9 +49,11 @@ class KnowledgeGraph:
                 values[[entities.ids[name] for name in own.entities]] = own.values
             if vocabulary.values is not None:
                 values[: len(vocabulary.values)] = vocabulary.values
-        labels = own.labels | vocabulary.labels
+        labels, of_relations = own.labels | vocabulary.labels, own.relation_labels | vocabulary.relation_labels
         extended = replace(vocabulary, entities=entities, relations=relations, roles=roles)
-        return type(self)(replace(extended, labels=labels, values=values), self.facts_in(extended))
+        return type(self)(
+            replace(extended, labels=labels, relation_labels=of_relations, values=values), self.facts_in(extended)
+        )
 
     def facts_in(self, vocabulary: Vocabulary) -> Facts:
         """The facts under the ids of `vocabulary`, with NONE for a name that it lacks. Its size does not matter."""
@@ -69,7 +71,7 @@ class KnowledgeGraph:
         if sizes != trained or schema.inductive:
             ids = map(torch.arange, sizes)
             rows = EmbeddingIds(*(own.where(own < seen, UNSEEN) for own, seen in zip(ids, trained, strict=True)))
-        return Graph(self.facts, entities, relations, roles, rows, self.vocabulary.values)
+        return Graph(self.facts, entities, relations, roles, rows, self.vocabulary.values, self.vocabulary.is_table)
 
 
 def _sorts(vocabulary: Vocabulary) -> tuple[Names, Names, Names]:

@@ -7,6 +7,8 @@ from typing import Any
 
 from torch import Tensor
 
+from kgframework.reading import ROW, Reading
+
 
 class Names(Sequence[str]):
     """Names in the order of their ids."""
@@ -35,5 +37,12 @@ class Vocabulary:
     entities: Names
     relations: Names
     roles: Names
-    labels: dict[str, str] = field(default_factory=dict)  # optional display names
+    labels: dict[str, str] = field(default_factory=dict)  # optional display names of entities
     values: Tensor | None = None  # [N] float64: the number that an entity is, a date as a year with a fraction, or NaN
+    relation_labels: dict[str, str] = field(default_factory=dict)  # and of relations and roles
+    reading: Reading = field(default_factory=Reading)  # how these names were read
+
+    @property
+    def is_table(self) -> bool:
+        """Whether the facts are a table's rows, whose roles are its columns."""
+        return self.relations[:1] == [ROW] and self.roles[0] not in (f"{ROW}:0", f"{ROW}_h")

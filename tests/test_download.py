@@ -64,7 +64,7 @@ def held(folder):
 def test_a_benchmark_is_downloaded_once(site):
     for _ in range(2):
         dataset = load.benchmark("toy")
-    assert named(dataset, dataset.test.facts) == [("r", "a", "c")] and dataset.notes == ()
+    assert named(dataset, dataset.test.facts) == [("r", "a", "c")] and dataset.notes[1:] == ()
     assert held(site.folder) == FILES and len(site.asked) == 3
 
 

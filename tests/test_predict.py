@@ -158,8 +158,8 @@ def test_a_predicate_finds_a_relation_that_is_named_by_its_roles():
         ("statements", "won ? ?", "one '.' at most"),
         ("statements", "won Curie ? year=1903 at=Davy", "trained on facts of 2 or 3 entities, not 4"),
         ("statements", "? Curie", "No relation has 1 entities"),
-        ("table", "who=Curie prize=?", r"The nearest have \(prize, who, year\)"),
-        ("table", "born/who year=1903 who=?", "does not have the roles"),
+        ("table", "prize=?", "Name two or more of its columns"),
+        ("table", "born/who year=1903 who=?", "Name two or more of its columns"),
         ("table", "", "Give a relation"),
     ],
 )

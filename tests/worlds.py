@@ -24,3 +24,8 @@ def write(path, rows, delimiter="\t"):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text("".join(delimiter.join(row) + "\n" for row in rows), encoding="utf-8")
     return path
+
+
+def facts_of(source):
+    """Each fact that was read as its relation and its (role, entity) pairs."""
+    return [(s.relation, *zip(s.roles, names, strict=True)) for s, names in decode(source.facts, source.vocabulary)]

@@ -1,22 +1,32 @@
 """`kgf data`: list, fetch, describe, audit, split or cut datasets."""
 
 import argparse
+import json
 import shlex
 from collections.abc import Sequence
 from dataclasses import fields
 from pathlib import Path
+from typing import Any
 
-from kgframework.data.audit import Counts, audit, statistics
+from kgframework.cli.reading import add_reading_flags, reading_options
+from kgframework.data.assemble import TooFewFacts
+from kgframework.data.audit import Counts, audit, sizes, statistics
 from kgframework.data.benchmarks.catalogue import BENCHMARKS
 from kgframework.data.benchmarks.demo import demo, demo_inductive
 from kgframework.data.benchmarks.download import data_home, differing, fetch, is_fetched
 from kgframework.data.benchmarks.rebuilt import REBUILT, rebuilt
 from kgframework.data.cut import Cut, cut
-from kgframework.data.load import benchmark, files
-from kgframework.data.readers.formats import FORMATS
+from kgframework.data.folders import from_parts
+from kgframework.data.load import benchmark, files, unpacked
+from kgframework.data.named import decode
+from kgframework.data.readers.read import read
+from kgframework.data.splits import distinct
+from kgframework.data.values import value_of
 from kgframework.data.write import write_folder
 from kgframework.errors import UserError, unknown
-from kgframework.facts import Dataset
+from kgframework.facts import Dataset, Facts
+from kgframework.names import Vocabulary
+from kgframework.terminal import printable
 
 DEMOS = {"demo": demo, "demo_inductive": demo_inductive}
 
@@ -49,7 +59,8 @@ def _parser() -> argparse.ArgumentParser:
     parsers["fetch"].add_argument("names", nargs="+", metavar="NAME")
     for name in ("stats", "audit", "split", "cut"):
         parsers[name].add_argument("source", metavar="SOURCE", help="a file, a folder or the name of a dataset")
-        parsers[name].add_argument("--format", choices=FORMATS, help="as dataset.format")
+        add_reading_flags(parsers[name], labels=True)
+    parsers["stats"].add_argument("--json", action="store_true", help="print the counts and the first fact as JSON")
     for name in ("split", "cut"):
         parsers[name].add_argument("--out", type=Path, required=True, help="a new folder")
     for name in ("valid", "test"):
@@ -88,14 +99,50 @@ def _fetch(args: argparse.Namespace) -> None:
 
 def _stats(args: argparse.Namespace) -> None:
     """Count the facts, names and arities of each split."""
-    dataset = _load(args)
-    _describe(dataset, statistics(dataset))
+    dataset = None
+    if Path(args.source).exists():
+        vocabulary, parts, notes = unpacked(read(args.source, **reading_options(args)))
+        first, facts = next(iter(parts.values()))[:1], Facts.cat(parts.values())
+        try:
+            dataset = (
+                from_parts(vocabulary, parts, notes, 0.1, 0.1, 0)
+                if "train" in parts or {"msg", "valid"} <= {*parts}
+                else None
+            )
+        except TooFewFacts as error:
+            notes.append(str(error))
+    else:
+        dataset = _load(args)
+        vocabulary, first, facts = dataset.vocabulary, dataset.train.facts[:1], dataset.known
+    counts = statistics(dataset) if dataset else {"all": sizes(distinct(facts), facts.arity.unique().tolist())}
+    notes = list(dataset.notes) if dataset else notes
+    if not args.json:
+        return _describe(counts, notes, dataset)
+    totals = {key: counts["all"][key] for key in ("facts", "entities", "relations", "roles")}
+    described = {
+        "format": vocabulary.reading.format or "tuples",
+        **totals,
+        "notes": notes,
+        "first": _first(first, vocabulary),
+    }
+    print(json.dumps(described | {"checksum": dataset and dataset.checksum}))
+
+
+def _first(facts: Facts, vocabulary: Vocabulary) -> dict[str, Any]:
+    (relation, roles, kinds), names = next(decode(facts, vocabulary))
+    if vocabulary.values is not None and not vocabulary.reading.verbatim:  # 7, also where an id has taken that name
+        values = (
+            value_of(name) if n == n else None for name, n in zip(names, vocabulary.values[facts.entity], strict=True)
+        )
+        names = [value.name if value else name for value, name in zip(values, names, strict=True)]
+    order = sorted(range(len(roles)), key=kinds.__getitem__)
+    return {"relation": relation, "slots": [[roles[slot], names[slot]] for slot in order]}
 
 
 def _audit(args: argparse.Namespace) -> None:
     """Count repeats, leaks and unseen names among the held-out facts."""
     dataset = _load(args)
-    _describe(dataset, audit(dataset))
+    _describe(audit(dataset), dataset.notes, dataset)
 
 
 def _split(args: argparse.Namespace) -> None:
@@ -103,7 +150,7 @@ def _split(args: argparse.Namespace) -> None:
     settings = {key: value for key in ("valid", "test", "seed") if (value := getattr(args, key)) is not None}
     if settings and not Path(args.source).exists():
         raise UserError(f"--valid, --test and --seed apply to a file of your own, and there is no file {args.source}.")
-    _write(files(args.source, args.format, **settings) if settings else _load(args), args.out)
+    _write(files(args.source, **reading_options(args), **settings) if settings else _load(args), args.out)
 
 
 def _cut(args: argparse.Namespace) -> None:
@@ -116,7 +163,7 @@ def _cut(args: argparse.Namespace) -> None:
 def _load(args: argparse.Namespace) -> Dataset:
     source: str = args.source
     if Path(source).exists() or not source.isidentifier():
-        return files(source, args.format)
+        return files(source, **reading_options(args))
     if source in DEMOS:
         return DEMOS[source]()
     if source in REBUILT:
@@ -128,16 +175,16 @@ def _load(args: argparse.Namespace) -> Dataset:
 
 def _write(dataset: Dataset, folder: Path) -> None:
     format = write_folder(dataset, folder)
-    _describe(dataset, statistics(dataset))
+    _describe(statistics(dataset), dataset.notes, dataset)
     print(
         f"\nTrain on it with: kgf train dataset=files dataset.path={shlex.quote(str(folder))} dataset.format={format}"
     )
 
 
-def _describe(dataset: Dataset, counts: Counts) -> None:
+def _describe(counts: Counts, notes: Sequence[str], dataset: Dataset | None) -> None:
     measures = next(iter(counts.values()))
     _print_table([["", *counts], *([name, *(f"{part[name]:,}" for part in counts.values())] for name in measures)], ">")
-    print("", f"Checksum: {dataset.checksum}", *dataset.notes, sep="\n")
+    print("", *[f"Checksum: {dataset.checksum}"] if dataset else [], *map(printable, notes), sep="\n")
 
 
 def _print_table(rows: list[list[str]], align: str) -> None:

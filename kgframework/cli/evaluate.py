@@ -4,6 +4,7 @@ import argparse
 import json
 from pathlib import Path
 
+from kgframework.cli.reading import reading_options
 from kgframework.cli.trained import add_model_options, open_model
 from kgframework.files import check_free
 from kgframework.runs import METRICS
@@ -21,7 +22,7 @@ def main(argv: list[str]) -> None:
     args = parser.parse_intermixed_args(argv)
     check_free(args.out, args.force)
     predictor = open_model(args.run, args)
-    metrics = predictor.evaluate(args.facts, support=args.support, relations=args.relations, format=args.format)
+    metrics = predictor.evaluate(args.facts, support=args.support, relations=args.relations, **reading_options(args))
     if args.out:
         metrics.write_ranks(args.out)
     lines = [f"Ranks: {metrics.protocol}", f"{'':<20}{''.join(f'{name:>9}' for name in METRICS)}{'queries':>10}"]

@@ -3,6 +3,7 @@
 import argparse
 from pathlib import Path
 
+from kgframework.cli.reading import reading_options
 from kgframework.cli.trained import add_model_options, open_model
 
 
@@ -17,7 +18,7 @@ def main(argv: list[str]) -> None:
     args = parser.parse_args(argv)
     predictor = open_model(args.run, args)
     if args.support is not None:
-        predictor = predictor.with_support(args.support, args.format)
+        predictor = predictor.with_support(args.support, **reading_options(args))
     run = Path(args.run).expanduser()
     folder = args.out or (run / "vectors" if run.is_dir() else run.with_name(f"{run.stem}_vectors"))
     for path, table in predictor.export(folder, npz=args.npz, force=args.force).items():

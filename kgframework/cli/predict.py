@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from kgframework.cli.reading import reading_options
 from kgframework.cli.trained import add_model_options, open_model
 from kgframework.errors import UserError, unknown
 from kgframework.files import check_free
@@ -29,8 +30,10 @@ def main(argv: list[str]) -> None:
     check_free(args.out, args.force)
     predictor = open_model(run, args)
     if args.support is not None:
-        predictor = predictor.with_support(args.support, args.format)
-    options = {key: getattr(args, key) for key in ("top", "candidates", "hide_known", "explain", "format")}
+        predictor = predictor.with_support(args.support, **reading_options(args))
+    options = {key: getattr(args, key) for key in ("top", "candidates", "hide_known", "explain")} | reading_options(
+        args
+    )
     answers = predictor.predict_many([words] if words else args.queries, **options)
     if args.out:
         answers.write_csv(args.out)

@@ -5,13 +5,15 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from kgframework.cli.reading import add_reading_flags
+
 if TYPE_CHECKING:
     from kgframework.inference.predictor import Predictor
 
 
 def add_model_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--support", metavar="FILE", help="more facts for the model to read; they may hold new names")
-    parser.add_argument("--format", help="of the files of facts: tuples, triples, statements, json or table")
+    add_reading_flags(parser)
     parser.add_argument("--device", default="cpu", help="such as cuda (default: cpu)")
     parser.add_argument("--trust", metavar="CLASS", help="import this model class from outside the package")
     parser.add_argument("--force", action="store_true", help="write over existing output")

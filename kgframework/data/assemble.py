@@ -3,13 +3,13 @@
 import hashlib
 import json
 from collections.abc import Iterable, Sequence
-from dataclasses import fields
+from dataclasses import fields, replace
 
 import torch
 from torch import Tensor
 
 from kgframework.data.named import Numbering, from_tuple
-from kgframework.data.splits import among, distinct, first_places, holding, spare, without
+from kgframework.data.splits import among, distinct, fair_split, first_places, holding, spare, without
 from kgframework.errors import UserError
 from kgframework.facts import UNSEEN, Dataset, EmbeddingIds, Facts, Graph, Split
 from kgframework.names import Names, Vocabulary
@@ -32,27 +32,46 @@ def from_tuples(train: Tuples, valid: Tuples, test: Tuples, support: Tuples | No
 
 
 def split(
-    vocabulary: Vocabulary, facts: Facts, valid: float, test: float, seed: int, notes: Sequence[str] = ()
+    vocabulary: Vocabulary,
+    facts: Facts,
+    valid: float,
+    test: float,
+    seed: int,
+    notes: Sequence[str] = (),
+    fair: bool = False,
 ) -> Dataset:
-    """Hold out these shares of the facts, or fewer if train would otherwise lose an entity, a relation or a role."""
+    """Hold out these shares of the facts, or fewer if train would otherwise lose an entity, a relation or a role.
+
+    `fair` asks for `fair_split`. The demo and the benchmarks keep the plain draw that their checksums pin.
+    """
     if not (valid > 0 and test > 0 and valid + test < 1):
         raise UserError(f"The valid and test shares must be above 0 and add up to less than 1, not {valid} and {test}.")
-    notes = list(notes)
-    facts = _deduplicated(facts, "the data", notes)
-    free = spare(facts, seed)
-    if len(free) < 2:
-        raise UserError(
-            f"These {len(facts):,} facts cannot be split: nearly every one holds a name that no other has. "
-            "Add facts, or remove any column whose values never repeat."
+    parts = fair_split(vocabulary, facts, valid, test, seed) if fair else _drawn(distinct(facts), valid, test, seed)
+    notes, (_, in_valid, in_test), total = list(notes), map(len, parts), sum(map(len, parts))
+    if not (in_valid and in_test):
+        rare = vocabulary.roles[
+            int(facts.role[facts.entity.bincount()[facts.entity] == 1].bincount(minlength=1).argmax())
+        ]
+        raise TooFewFacts(
+            f"These {total:,} facts cannot be split: nearly every one holds a name that no other has, most often as "
+            f"{rare!r}. Add facts, or leave out any column whose values never repeat."
         )
-    wanted = max(2, round((valid + test) * len(facts)))
-    held = free[:wanted]
+    if total < len(facts):
+        notes.append(f"{len(facts) - total:,} repeated facts in the data count once.")
+    notes.append(f"Split with seed {seed}: {in_valid:,} valid and {in_test:,} test facts of {total:,}.")
+    if (held := in_valid + in_test) < (wanted := round((valid + test) * total)):
+        notes.append(f"{held:,} facts are held out instead of {wanted:,}, so that train keeps every name.")
+    return _dataset(vocabulary, *parts, [], notes)
+
+
+class TooFewFacts(UserError):
+    """The facts were read, and cannot be split."""
+
+
+def _drawn(facts: Facts, valid: float, test: float, seed: int) -> tuple[Facts, Facts, Facts]:
+    held = spare(facts, seed)[: max(2, round((valid + test) * len(facts)))]
     in_test = min(max(1, round(len(held) * test / (valid + test))), len(held) - 1)
-    notes.append(f"Split with seed {seed}: {len(held) - in_test:,} valid and {in_test:,} test facts of {len(facts):,}.")
-    if len(held) < wanted:
-        notes.append(f"{len(held):,} facts are held out instead of {wanted:,}, so that train keeps every name.")
-    parts = facts[held[in_test:].sort().values], facts[held[:in_test].sort().values]
-    return assemble(vocabulary, without(facts, held), *parts, notes=notes)
+    return without(facts, held), facts[held[in_test:].sort().values], facts[held[:in_test].sort().values]
 
 
 def assemble(
@@ -65,7 +84,9 @@ def assemble(
 ) -> Dataset:
     """`supports` are the whole graphs that valid and test may read. Held-out facts keep their order, and all stay."""
     notes = list(notes)
-    train = _sealed(_deduplicated(train, "train", notes), "train", {"valid": valid, "test": test}, notes)
+    if repeats := len(train) - len(train := distinct(train)):
+        notes.append(f"{repeats:,} repeated facts in train count once.")
+    train = _sealed(train, "train", {"valid": valid, "test": test}, notes)
     graphs = []
     if supports:
         graphs.append(_sealed(distinct(supports[0]), "the valid support", {"valid": valid, "test": test}, notes))
@@ -73,7 +94,12 @@ def assemble(
     for name, facts in [("train", train), ("valid", valid), ("test", test), *(("support", g) for g in graphs)]:
         if not len(facts) and not (name == "train" and graphs):  # a model that needs no training can read the support
             raise UserError(" ".join([f"There are no {name} facts.", *notes]))
+    return _dataset(vocabulary, train, valid, test, graphs, notes)
 
+
+def _dataset(
+    vocabulary: Vocabulary, train: Facts, valid: Facts, test: Facts, graphs: list[Facts], notes: list[str]
+) -> Dataset:
     vocabulary, (train, valid, test, *graphs) = renumbered(vocabulary, [train, valid, test, *graphs])
     sizes = len(vocabulary.entities), len(vocabulary.relations), len(vocabulary.roles)
     seen = len(train.entity.bincount()), len(train.relation.bincount()), len(train.role.bincount())
@@ -84,8 +110,9 @@ def assemble(
     new = [int((facts.relation >= seen[1]).sum()) for facts in (valid, test)]
     if any(new):
         notes.append(f"{new[0]:,} valid and {new[1]:,} test facts have a relation that train lacks; all are ranked.")
+    values, table = vocabulary.values, vocabulary.is_table
     if not graphs:
-        graph = Graph(train, *sizes)
+        graph = Graph(train, *sizes, None, values, table)
         return Dataset(vocabulary, graph, Split(graph, valid), Split(graph, test), checksum, tuple(notes))
 
     rows = EmbeddingIds(
@@ -94,17 +121,11 @@ def assemble(
 
     def held_out(support: Facts, facts: Facts) -> Split:
         candidates = torch.cat([support.entity, facts.entity]).bincount(minlength=sizes[0]) > 0
-        return Split(Graph(support, *sizes, rows), facts, candidates)
+        return Split(Graph(support, *sizes, rows, values, table), facts, candidates)
 
     splits = held_out(graphs[0], valid), held_out(graphs[1], test)
-    return Dataset(vocabulary, Graph(train, *seen), *splits, checksum, tuple(notes))
-
-
-def _deduplicated(facts: Facts, name: str, notes: list[str]) -> Facts:
-    kept = distinct(facts)
-    if len(kept) < len(facts):
-        notes.append(f"{len(facts) - len(kept):,} repeated facts in {name} count once.")
-    return kept
+    graph = Graph(train, *seen, None, None if values is None else values[: seen[0]], table)
+    return Dataset(vocabulary, graph, *splits, checksum, tuple(notes))
 
 
 def _sealed(facts: Facts, name: str, held_out: dict[str, Facts], notes: list[str]) -> Facts:
@@ -119,19 +140,20 @@ def _sealed(facts: Facts, name: str, held_out: dict[str, Facts], notes: list[str
 def renumbered(vocabulary: Vocabulary, parts: list[Facts], by_name: bool = False) -> tuple[Vocabulary, list[Facts]]:
     """Ids in the order in which the parts first use them, or in that of their names. Unused names are left out."""
 
-    def renumber(names: Names, columns: list[Tensor]) -> tuple[Names, Tensor]:
+    def renumber(names: Names, columns: list[Tensor]) -> tuple[Names, Tensor, Tensor]:
         used = torch.cat(columns)
         old = used[first_places(used)]
         if by_name:
             old = torch.tensor(sorted(old.tolist(), key=names.__getitem__), dtype=torch.long)
         new = torch.empty(len(names), dtype=torch.long).index_copy_(0, old, torch.arange(len(old)))
-        return Names(map(names.__getitem__, old.tolist())), new
+        return Names(map(names.__getitem__, old.tolist())), new, old
 
-    entities, entity = renumber(vocabulary.entities, [part.entity for part in parts])
-    relations, relation = renumber(vocabulary.relations, [part.relation for part in parts])
-    roles, role = renumber(vocabulary.roles, [part.role for part in parts])
+    entities, entity, old = renumber(vocabulary.entities, [part.entity for part in parts])
+    relations, relation, _ = renumber(vocabulary.relations, [part.relation for part in parts])
+    roles, role, _ = renumber(vocabulary.roles, [part.role for part in parts])
     parts = [Facts(relation[p.relation], p.arity, role[p.role], p.kind, entity[p.entity]) for p in parts]
-    return Vocabulary(entities, relations, roles, vocabulary.labels), parts
+    values = None if vocabulary.values is None else vocabulary.values[old]
+    return replace(vocabulary, entities=entities, relations=relations, roles=roles, values=values), parts
 
 
 def _checksum(vocabulary: Vocabulary, parts: list[Facts]) -> str:

@@ -6,16 +6,19 @@ A named fact is a signature and its entities. The three builders raise ValueErro
 from array import array
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import lru_cache
 from itertools import count, islice
 from typing import NamedTuple
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor
 
 from kgframework.facts import FURTHER, HIDDEN, OBJECT, QUALIFIER, SUBJECT, Facts
 from kgframework.names import Names, Vocabulary
+from kgframework.reading import ROW
 
 MAX_ARITY = 256  # the longest fact of the public benchmarks has 67 entities
 
@@ -51,15 +54,19 @@ def from_statement(cells: Sequence[str]) -> NamedFact:
     return _statement_signature(*cells[1::2]), cells[::2]
 
 
-def from_record(pairs: Iterable[tuple[str, str]]) -> NamedFact:
+def from_record(pairs: Iterable[tuple[str, str]], by_roles: bool = False) -> NamedFact:
     """(role, entity) pairs in any order. Roles `X_h` and `X_t` mark X as the relation, and come first.
+
+    Other records are all of one relation, unless `by_roles` names it by their roles, as release 0.1.0 did.
 
     >>> signature, entities = from_record([("year", "1903"), ("winner", "Curie")])
     >>> signature.relation, entities
-    ('winner/year', ['Curie', '1903'])
+    ('row', ['Curie', '1903'])
     """
     pairs = list(pairs)
     signature, order = _record_signature(*(role for role, _ in pairs))
+    if by_roles and signature.relation == ROW:
+        signature = signature._replace(relation="/".join(signature.roles))
     return signature, [pairs[slot][1] for slot in order]
 
 
@@ -100,7 +107,7 @@ def _record_signature(*roles: str) -> tuple[Signature, list[int]]:
     order = sorted(range(len(roles)), key=roles.__getitem__)
     if pair := _main_pair(roles):
         order = [*pair, *(slot for slot in order if slot not in pair)]
-    relation = roles[pair[0]][:-2] if pair else "/".join(sorted(roles))
+    relation = roles[pair[0]][:-2] if pair else ROW
     return Signature(relation, tuple(roles[slot] for slot in order), kinds), order
 
 
@@ -113,12 +120,15 @@ class Numbering:
             defaultdict(count(len(names)).__next__, names.ids)
             for names in (known.entities, known.relations, known.roles)
         )
-        self._labels = known.labels
+        self._known = known
 
     @property
     def vocabulary(self) -> Vocabulary:
         """Every name met so far."""
-        return Vocabulary(Names(self._entities), Names(self._relations), Names(self._roles), self._labels)
+        entities, relations, roles = Names(self._entities), Names(self._relations), Names(self._roles)
+        if (values := self._known.values) is not None:
+            values = torch.cat([values, values.new_full((len(entities) - len(values),), torch.nan)])
+        return replace(self._known, entities=entities, relations=relations, roles=roles, values=values)
 
     def __call__(self, facts: Iterable[NamedFact], hidden: str | None = None) -> Facts:
         """An entity spelled as `hidden` becomes HIDDEN."""
@@ -132,19 +142,36 @@ class Numbering:
         for signature, entities in facts:
             which.append(signatures[signature])
             entity.extend(map(entity_id, entities))
-        role = _tensor([self._roles[role] for signature in signatures for role in signature.roles])
-        blanks = Facts(
-            relation=_tensor([self._relations[signature.relation] for signature in signatures]),
-            arity=_tensor([len(signature.roles) for signature in signatures]),
+        return replace(self.blanks(list(signatures))[as_tensor(which)], entity=as_tensor(entity))
+
+    def blanks(self, signatures: Sequence[Signature]) -> Facts:
+        """A fact for each signature, whose entities are yet to be filled in."""
+        role = as_tensor([self._roles[role] for signature in signatures for role in signature.roles])
+        return Facts(
+            relation=as_tensor([self._relations[signature.relation] for signature in signatures]),
+            arity=as_tensor([len(signature.roles) for signature in signatures]),
             role=role,
-            kind=_tensor([kind for signature in signatures for kind in signature.kinds]),
+            kind=as_tensor([kind for signature in signatures for kind in signature.kinds]),
             entity=torch.empty_like(role),
-        )[_tensor(which)]
-        return Facts(blanks.relation, blanks.arity, blanks.role, blanks.kind, _tensor(entity))
+        )
+
+    def entities(self, names: Iterable[str]) -> Tensor:
+        return as_tensor(array("q", map(self._entities.__getitem__, names)))
 
 
-def _tensor(values: Sequence[int]) -> Tensor:
-    return torch.from_numpy(np.array(values, dtype=np.int64))
+def as_tensor(values: ArrayLike) -> Tensor:
+    return torch.from_numpy(np.asarray(values, dtype=np.int64))
+
+
+def as_sentence(fact: NamedFact, vocabulary: Vocabulary | None = None) -> str:
+    """As in `award(Curie, Nobel, year=1903)`, with display names where the vocabulary has any."""
+    (relation, roles, kinds), entities = fact
+    labels, others = (vocabulary.labels, vocabulary.relation_labels) if vocabulary else ({}, {})
+    words = (
+        (f"{others.get(role, role)}=" if kind == QUALIFIER or relation == ROW else "") + labels.get(entity, entity)
+        for role, kind, entity in zip(roles, kinds, entities, strict=True)
+    )
+    return f"{'' if relation == ROW else others.get(relation, relation)}({', '.join(words)})"
 
 
 def decode(facts: Facts, vocabulary: Vocabulary) -> Iterator[NamedFact]:

@@ -3,9 +3,10 @@
 import torch
 from torch import Tensor
 
-from kgframework.facts import Facts
+from kgframework.facts import OBJECT, Facts
 from kgframework.keys import fact_keys
-from kgframework.tensors import scramble
+from kgframework.names import Names, Vocabulary
+from kgframework.tensors import join, scramble
 
 
 def draws(count: int, *seeds: int) -> Tensor:
@@ -64,3 +65,70 @@ def spare(facts: Facts, seed: int) -> Tensor:
 
 def without(facts: Facts, taken: Tensor) -> Facts:
     return facts[torch.ones(len(facts), dtype=torch.bool).index_fill_(0, taken, False)]
+
+
+def fair_split(
+    vocabulary: Vocabulary, facts: Facts, valid: float, test: float, seed: int
+) -> tuple[Facts, Facts, Facts]:
+    """Train, valid and test, without repeats. They depend on the set of facts alone, not on its order.
+
+    A fact stays with its mirrors, and each arity gives up the same share, as far as train then keeps every name.
+    """
+    relation, role, entity = map(_ranks, (vocabulary.relations, vocabulary.roles, vocabulary.entities))
+    by_name = Facts(relation[facts.relation], facts.arity, role[facts.role], facts.kind, entity[facts.entity])
+    own, group = fact_keys(by_name), scramble(_mirror_keys(by_name) + draws(1, seed)) >> 24
+    del by_name
+    order = torch.from_numpy(((group << 24) + (own & 2**24 - 1)).numpy().argsort())  # at random, with mirrors together
+    order = order[_starts(own[order])]
+    facts, group = facts[order], _starts(group[order]).cumsum(0) - 1
+
+    # Each name keeps the first fact that holds it. Measurements that seldom repeat need none.
+    keepers = first_places(facts.entity)
+    if vocabulary.values is not None:
+        scattered = 2 * facts.role[keepers].bincount(minlength=len(role)) > facts.role.bincount(minlength=len(role))
+        keepers = keepers[vocabulary.values[facts.entity[keepers]].isnan() | ~scattered[facts.role[keepers]]]
+    needed = holding(facts, torch.cat([keepers, first_places(facts.role)]))
+    needed[first_places(facts.relation)] = True
+    free = (group[needed].bincount(minlength=len(facts))[group] == 0).nonzero().squeeze(1).flip(0)
+    free = free[facts.arity[free].argsort(stable=True)]
+
+    arity, count = facts.arity[free], facts.arity.bincount()
+    quota = (count.cumsum(0).double() * (valid + test)).round().diff(prepend=torch.zeros(1))
+    place = torch.arange(len(free)) - torch.searchsorted(arity, arity)
+    starts = _starts(group[free])
+    held = free[place[starts][starts.cumsum(0) - 1] < quota[arity].clamp_min(2 * (count[arity] == count.max()))]
+    turn = _starts(group[held]).cumsum(0).double()
+    to_test = (turn * test / (valid + test) + 0.5).floor() > ((turn - 1) * test / (valid + test) + 0.5).floor()
+    if test and len(held) and (to_test.all() or not to_test.any()):
+        to_test = turn == 1
+    return without(facts, held), facts[held[~to_test]], facts[held[to_test]]
+
+
+def _ranks(names: Names) -> Tensor:
+    order = torch.tensor(sorted(range(len(names)), key=names[:].__getitem__), dtype=torch.long)
+    return torch.empty_like(order).index_copy_(0, order, torch.arange(len(order)))
+
+
+def _starts(values: Tensor) -> Tensor:
+    """Marks the first of each run of equal values."""
+    return values.diff(prepend=values[:1] - 1) != 0
+
+
+def _mirror_keys(facts: Facts) -> Tensor:
+    """[F] Equal for facts that hold the same entities in other places, under one relation or under two inverse ones."""
+    movable = (facts.kind <= OBJECT) | (facts.arity <= 4)[facts.fact]
+    place = (facts.role + 1).masked_fill_(movable, 0)
+    key = torch.zeros_like(facts.relation).index_add_(0, facts.fact, scramble((place << 32) + facts.entity))
+
+    # Two relations are inverse if most facts of one of them come again under the other, the other way round.
+    relations, ends = int(facts.relation.max()) + 1, facts.entity[facts.kind <= OBJECT].view(-1, 2)
+    sample = (key % (len(facts) // 200_000 + 1) == 0).nonzero().squeeze(1)
+    forward, relation = (ends[sample, 0] < ends[sample, 1]), facts.relation[sample]
+    one, other = join(key[sample] + forward, key[sample] + ~forward)
+    pair, times = (relation[one] * relations + relation[other]).unique(return_counts=True)
+    sizes = relation.bincount(minlength=relations)
+    one, other = pair // relations, pair % relations
+    inverse = 2 * times > torch.minimum(sizes[one], sizes[other])
+    inverse &= 4 * times > torch.maximum(sizes[one], sizes[other])
+    family = torch.arange(relations).scatter_reduce_(0, one[inverse], other[inverse], "amin")
+    return key + scramble(~family[family][facts.relation])

@@ -5,11 +5,12 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+from kgframework.evaluation.columns import in_column
 from kgframework.evaluation.metric import gather_ranks
 from kgframework.evaluation.ranks import filtered_rank
 from kgframework.evaluation.sampled import sampled_ranks
 from kgframework.facts import Query, Split
-from kgframework.index import KnownAnswers
+from kgframework.index import Index, KnownAnswers
 from kgframework.keys import query_keys
 from kgframework.models.base import Model
 
@@ -41,10 +42,14 @@ def entity_ranks(
     if slots is None:
         slots = torch.arange(facts.slots, device=facts.entity.device)
     tables = model.eval().encode(split.graph)
+    indexes = split.graph.index, Index(facts, split.graph.entities, split.graph.roles)
 
     def ask(queries: list[Query], asked: Tensor) -> tuple[Tensor, Tensor, tuple[Tensor, Tensor]]:
         others = known.answers(torch.cat([query_keys(query) for query in queries]))
-        return model.scores(tables, queries), facts.entity[asked], others
+        scores = model.scores(tables, queries)
+        if split.graph.table:
+            scores = scores.masked_fill(~in_column(indexes, facts.role[asked], scores.shape[1]), -torch.inf)
+        return scores, facts.entity[asked], others
 
     return rank_slots(split, slots, ask, split.candidates, model.queries_per_chunk(tables), draws)
 

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from kgframework.evaluation.columns import LookUp
 from kgframework.evaluation.entities import entity_ranks
 from kgframework.evaluation.ranks import metrics, metrics_by
 from kgframework.evaluation.relations import rank_relations
@@ -20,11 +21,13 @@ from kgframework.models.base import Model
 
 KINDS = ("subject_object", "other")
 NOVELTY = ("seen", "u_ent", "u_rel", "u_both")
+LOOKUP_WORK = 10**9  # queries times entities, up to which a table's look-up is measured
 
 
 def protocol(dataset: Dataset) -> str:
     """The name of the main metrics' protocol. Results compare only if this and the data's checksum agree."""
     candidates = "all entities of the test graph" if dataset.inductive else "all entities"
+    candidates = "the values of the asked column" if dataset.vocabulary.is_table else candidates
     return f"filtered, {candidates}, every slot, mean rank over ties"
 
 
@@ -89,6 +92,12 @@ def evaluate(
         "by_slot": _metrics_by(facts.position, ranks[:, 0], str),
         "by_relation": _metrics_by(relation, ranks[:, 0], names.__getitem__),
     }
+    if split.graph.table:
+        roles = dataset.vocabulary.roles.__getitem__
+        measured[name]["by_column"] = _metrics_by(facts.role, ranks[:, 0], roles)
+        if max(split.graph.facts.arity.square().sum() * 20, facts.slots * split.graph.entities) <= LOOKUP_WORK:
+            floor = entity_ranks(LookUp(dataset.schema, split.graph.index), split, known)[:, 0].cpu()
+            measured[name]["lookup"] = metrics(floor) | {"by_column": _metrics_by(facts.role, floor, roles)}
     if relations:
         measured[f"{name}_relations"] = metrics(rank_relations(model, split, dataset.known.to(device)))
     return Evaluation(measured, columns)

@@ -1,7 +1,7 @@
 """Answers by name: the entities for a '?', the relations that could join some entities, the score of a fact."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import TYPE_CHECKING
 
@@ -9,9 +9,11 @@ import torch
 from torch import Tensor
 
 from kgframework.data.named import NamedFact, Numbering, decode
+from kgframework.data.splits import holding
 from kgframework.errors import UserError
+from kgframework.evaluation.columns import in_column
 from kgframework.evaluation.whole_facts import fact_scores
-from kgframework.facts import HIDDEN, Facts
+from kgframework.facts import HIDDEN, Facts, Query
 from kgframework.graph import KnowledgeGraph
 from kgframework.inference.questions import ASKED, Question
 from kgframework.inference.results import Answer, Answers, Reason
@@ -22,6 +24,7 @@ from kgframework.tensors import NONE, join
 if TYPE_CHECKING:
     from kgframework.inference.predictor import Predictor
 
+COMPLETIONS = 32  # rows that lend their other cells to a question
 GROUP = 64  # columns that `best_columns` passes over together
 QUESTIONS_PER_CHUNK = 256  # of the questions for a relation, each of which makes a fact for every relation
 
@@ -43,14 +46,24 @@ class Answerer:
         slots = (asked.entity == HIDDEN).nonzero().squeeze(1)
         slots = slots[(asked.arity * len(self.vocabulary.roles) + asked.role[slots]).argsort(stable=True)]
         answers = [Answers() for _ in questions]
-        for chunk in slots.split(predictor.model.queries_per_chunk(predictor.tables)):  # like queries lie together
-            for number, *row in zip(*(column.tolist() for column in self._best(asked, chunk, ids)), strict=True):
+        # A model that reads no graph knows only the sets of a table's columns that it was trained on.
+        limited = self.vocabulary.is_table and not predictor.reads_support
+        new = [limited and signature not in predictor.graph_parser.signatures for signature, _ in questions]
+        is_new, size = (
+            slots.new_tensor(new).bool()[asked.fact[slots]],
+            predictor.model.queries_per_chunk(predictor.tables),
+        )
+        chunks = [(chunk, False) for chunk in slots[~is_new].split(size) if len(chunk)]  # like queries lie together
+        for chunk, partial in chunks + [(slot[None], True) for slot in slots[is_new]]:
+            for number, *row in zip(
+                *(column.tolist() for column in self._best(asked, chunk, ids, partial)), strict=True
+            ):
                 answers[number] += [
                     Answer(entity=names[entity], score=score, known=known)
                     for entity, score, known in zip(*row, strict=True)
                     if score > -math.inf
                 ]
-        self._label(answers)
+        self._label(answers, self.vocabulary.labels)
         if self.explain:
             self._add_evidence(asked, answers)
         return answers
@@ -69,7 +82,7 @@ class Answerer:
                     answer.update(score=max(answer["score"], score), known=answer["known"] or known)
                 kept = [a for name, a in best.items() if name in allowed and not (self.hide_known and a["known"])]
                 answers.append(Answers(sorted(kept, key=lambda answer: -answer["score"])[: self.top]))
-        self._label(answers)
+        self._label(answers, self.vocabulary.relation_labels)
         return answers
 
     def facts(self, facts: list[NamedFact]) -> list[Answers]:
@@ -78,10 +91,17 @@ class Answerer:
             for fact, (score, known) in zip(facts, self._scored(facts), strict=True)
         ]
 
-    def _best(self, asked: Facts, slots: Tensor, candidates: Tensor | None) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    def _best(
+        self, asked: Facts, slots: Tensor, candidates: Tensor | None, partial: bool
+    ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """The numbers [B] of the questions that hide `slots`, then the best entities, scores and `known` [B, K]."""
         predictor, (queries, slots) = self.predictor, asked.queries(slots)
-        scores = predictor.model.scores(predictor.tables, queries, candidates)
+        scores = predictor.model.scores(
+            predictor.tables, self._completed(queries[0]) if partial else queries, candidates
+        )
+        scores = scores.mean(0, keepdim=True) if partial else scores
+        if candidates is None and self.vocabulary.is_table:
+            scores = scores.masked_fill(~in_column(predictor.known, asked.role[slots], scores.shape[1]), -torch.inf)
         keys = torch.cat([query_keys(query) for query in queries])
         if candidates is None and len(predictor.absent_entities):
             scores = scores.index_fill(1, predictor.absent_entities, -torch.inf)
@@ -97,11 +117,30 @@ class Answerer:
         known = self._is_known(filled_keys(keys[:, None], asked.role[slots, None], entity))
         return asked.fact[slots], entity, _without_nan(score), known
 
+    def _completed(self, query: Query) -> list[Query]:
+        """The known rows that agree most with one question, with its cells written into them."""
+        graph, query = self.predictor.graph.facts, query.to("cpu")
+        cell = torch.full((len(self.vocabulary.roles),), HIDDEN - 1).index_copy_(0, query.role[0], query.entity[0])
+        given = cell[graph.role]
+        fit = torch.ones_like(graph.arity).index_add_(0, graph.fact, (given >= 0) * (1 + 2 * (given == graph.entity)))
+        fit *= holding(graph, given == HIDDEN)
+        rows = graph[(fit == fit.max()).nonzero().squeeze(1)[:COMPLETIONS]]
+        given = cell[rows.role]
+        queries, _ = replace(rows, entity=given.where(given >= 0, rows.entity)).queries(
+            (given == HIDDEN).nonzero()[:, 0]
+        )
+        return [query.to(self.predictor.device) for query in queries]
+
     def _is_known(self, fact_keys: Tensor) -> Tensor:
         return torch.stack([index.fact_with(fact_keys.cpu()) != NONE for index in self.predictor.known]).any(0)
 
     def _scored(self, named: list[NamedFact]) -> list[tuple[float, bool]]:
         facts, predictor = self._numbered(named), self.predictor
+        arities = predictor.model.schema.arities
+        if not predictor.reads_support and (other := {*facts.arity.tolist()} - {*arities}):
+            raise UserError(
+                f"This model scores whole facts of {', '.join(map(str, arities))} entities, not {min(other)}."
+            )
         scores = _without_nan(fact_scores(predictor.model, predictor.tables, facts))
         return list(zip(scores.tolist(), self._is_known(fact_keys(facts)).tolist(), strict=True))
 
@@ -111,10 +150,10 @@ class Answerer:
         return KnowledgeGraph(number.vocabulary, facts).facts_in(self.vocabulary).to(self.predictor.device)
 
     def _text(self, fact: NamedFact) -> str:
-        return Question.of(fact).text(self.vocabulary.labels)
+        return Question.of(fact).text(self.vocabulary)
 
-    def _label(self, answers: list[Answers]) -> None:
-        if labels := self.vocabulary.labels:
+    def _label(self, answers: list[Answers], labels: dict[str, str]) -> None:
+        if self.vocabulary.labels or self.vocabulary.relation_labels:
             for answer in (answer for row in answers for answer in row):
                 answer["label"] = labels.get(answer.name, answer.name)
 

@@ -1,7 +1,7 @@
 """Sets up facts other than a run's own test facts, so that they are evaluated by the same protocol."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import torch
 
@@ -15,18 +15,20 @@ if TYPE_CHECKING:
     from kgframework.inference.predictor import Predictor
 
 
-def held_out(predictor: "Predictor", facts: Listing | None, support: Listing | None, format: str | None) -> Dataset:
+def held_out(
+    predictor: "Predictor", facts: Listing | None, support: Listing | None, reading: dict[str, Any]
+) -> Dataset:
     """A dataset with `facts` as its test facts and `support` as their support. Its notes say how they were set up."""
     dataset, notes = predictor.dataset, []
     train = dataset.train.facts if dataset else predictor.graph.facts[:0]
     read = dataset.test.graph.facts if dataset and predictor.as_trained else None
     if support is not None:
-        more = read_graph(support, predictor.parser, format)
+        more = read_graph(support, predictor.parser, **reading)
         read = None if read is None else more.renumbered(predictor.graph.vocabulary).facts
         predictor = predictor.with_support(more)
     vocabulary = predictor.graph.vocabulary
     if facts is not None:
-        given = read_graph(facts, predictor.parser, format).renumbered(vocabulary)
+        given = read_graph(facts, predictor.parser, **reading).renumbered(vocabulary)
         if (new := new_names(given.vocabulary, vocabulary)) and not predictor.reads_support:
             others = f" and {len(new) - 1:,} more" if len(new) > 1 else ""
             raise UserError(f"The facts hold names that this model does not know: {new[0]!r}{others}. {NEW_NAMES}")

@@ -1,75 +1,94 @@
 """What users hand to a trained model, from a file or a list: questions, further facts and candidates."""
 
-from collections.abc import Iterable, Iterator
+import logging
+from dataclasses import replace
+from difflib import get_close_matches
 from functools import cache
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from kgframework.data.named import NamedFact, Numbering, Signature, from_record, from_statement, from_tuple
-from kgframework.data.readers.detect import format_like, native_format
-from kgframework.data.readers.formats import read_facts
-from kgframework.data.readers.text import opened, read_rows
+from kgframework.data.named import NamedFact, Numbering, Signature, decode, from_record, from_statement, from_tuple
+from kgframework.data.readers.convert import Conform
+from kgframework.data.readers.read import Source, read_like
+from kgframework.data.readers.rows import as_name
+from kgframework.data.readers.sources import as_text, read_bytes, read_rows
+from kgframework.data.readers.valued import valued
 from kgframework.errors import UserError
 from kgframework.graph import KnowledgeGraph
-from kgframework.inference.questions import ASKED, Fit, QueryParser, Question, as_name
+from kgframework.inference.questions import ASKED, Fit, QueryParser, Question
 from kgframework.names import Names, Vocabulary
+from kgframework.terminal import printable
 
-Listing = str | PathLike[str] | Iterable[Any]  # a file, or a list of what its rows would hold
+log = logging.getLogger(__name__)
+
+Listing = Any  # a file, a data frame, or a list of what their rows would hold
 
 NEW_NAMES = "The models witness and metanir take new facts and names: train one of them, and use --support."
+NAMES_SHOWN = 5
 
 
-def read_questions(listing: Listing, parser: QueryParser, format: str | None = None) -> list[Question]:
-    if not isinstance(listing, str | PathLike):
+def read_questions(listing: Listing, parser: QueryParser, **options: Any) -> list[Question]:
+    """`options` overrule those that the training file was read with."""
+    if not _has_rows(listing):
         return [item if isinstance(item, Question) else parser.parse([item]) for item in listing]
-    questions = list(map(Question.of, _rows(listing, parser.vocabulary, format)))
-    if not questions:
-        raise UserError(f"{listing} holds no questions.")
-    return questions
+    source = _read(listing, parser.vocabulary, _as_written, True, options)
+    if not len(source.facts):
+        raise UserError(f"{source.parts['train'].rows.name} holds no questions.")
+    return list(map(Question.of, decode(source.facts, source.vocabulary)))
 
 
-def read_graph(listing: Listing | KnowledgeGraph, parser: QueryParser, format: str | None = None) -> KnowledgeGraph:
-    """Whole facts with ids of their own. Where `parser` knows their relation and roles, they take its form."""
+def read_graph(listing: Listing | KnowledgeGraph, parser: QueryParser, **options: Any) -> KnowledgeGraph:
+    """Whole facts. Where `parser` knows their relation and roles, they take its form. New names are logged."""
     if isinstance(listing, KnowledgeGraph):
         return listing
-    vocabulary = parser.vocabulary
-    if isinstance(listing, str | PathLike):
-        source, written = str(listing), _rows(listing, vocabulary, format)
-    else:
-        source, written = "The list", (_built(parser.parse([item]), vocabulary) for item in listing)
+    known = parser.vocabulary
 
     @cache
     def trained_form(signature: Signature) -> Fit:
         """Facts in another format than that of training get the trained roles. New relations and roles stay."""
-        if signature not in parser.signatures and (fitted := parser.fit_if_known(signature)):
-            return fitted
-        return signature, list(range(len(signature.roles)))
+        return (signature not in parser.signatures and parser.fit_if_known(signature)) or _as_written(signature)
 
     def conformed(fact: NamedFact) -> NamedFact:
         signature, order = trained_form(fact[0])
         return signature, [fact[1][slot] for slot in order]
 
-    number = Numbering()
-    facts = number(map(conformed, written))
+    if _has_rows(listing):
+        source = _read(listing, known, trained_form, False, options)
+        name, vocabulary, facts = source.parts["train"].rows.name, source.vocabulary, source.facts
+    else:
+        name, number = "The list", Numbering(Vocabulary(Names(), known.relations, known.roles))
+        facts = number(conformed(_built(parser.parse([item]), known)) for item in listing)
+        vocabulary, facts = valued(number.vocabulary, facts, known.reading, [], known)
     if not len(facts):
-        raise UserError(f"{source} holds no facts.")
-    graph = KnowledgeGraph(number.vocabulary, facts)
-    if ASKED not in vocabulary.entities and (ASKED in graph.vocabulary.entities or ASKED in graph.vocabulary.relations):
-        raise UserError(f"{source} holds a '?' where whole facts are needed. Questions go to kgf predict --queries.")
-    return graph
+        raise UserError(f"{name} holds no facts.")
+    if ASKED in new_names(vocabulary, known):
+        raise UserError(f"{name} holds a '?' where whole facts are needed. Questions go to kgf predict --queries.")
+    for sort in ("roles", "relations", "entities"):
+        old = getattr(known, sort)
+        if new := getattr(vocabulary, sort)[len(old) :]:
+            more = f" and {len(new) - NAMES_SHOWN:,} more" if len(new) > NAMES_SHOWN else ""
+            log.warning(printable(f"New {sort}: {', '.join(_with_match(n, old) for n in new[:NAMES_SHOWN])}{more}."))
+    return KnowledgeGraph(vocabulary, facts)
+
+
+def _with_match(name: str, known: Names) -> str:
+    """Among many names, only those that start alike are compared."""
+    alike = known[:] if len(known) < 5000 else [other for other in known[:] if other[:3] == name[:3]][:5000]
+    near = get_close_matches(name, alike, n=1, cutoff=0.75)
+    return f"{name!r} (near to {near[0]!r})" if near else repr(name)
 
 
 def read_candidates(listing: Listing, names: Names) -> list[str]:
     """A file has a name on each line, or names in cells."""
     if not isinstance(listing, str | PathLike):
         return list(map(as_name, listing))
-    path = _file(listing)
-    with opened(path) as file:
-        lines = [name for line in file if (name := as_name(line.strip()))]
-    if all(line in names for line in lines):  # then a comma is part of a name
+    path = Path(listing).expanduser()
+    lines = [name for line in as_text(read_bytes(path), str(path)) if (name := as_name(line))]
+    if all(line in names or not {*line} & {*',;\t"'} for line in lines):  # then a comma is part of a name
         return lines
-    return [cell for _, cells in read_rows(path) for cell in cells if cell]
+    rows = read_rows(path).cleaned()
+    return [rows.words[word] for word in rows.word.tolist()]
 
 
 def new_names(extended: Vocabulary, old: Vocabulary) -> list[str]:
@@ -77,28 +96,42 @@ def new_names(extended: Vocabulary, old: Vocabulary) -> list[str]:
     return [*entities, *relations, *extended.roles[len(old.roles) :]]
 
 
-def _file(name: str | PathLike[str]) -> Path:
-    path = Path(name).expanduser()
-    if not path.is_file():
-        raise UserError(f"There is no file {path}.")
-    return path
+def _has_rows(listing: Listing) -> bool:
+    return isinstance(listing, str | PathLike) or hasattr(listing, "columns")
 
 
-def _rows(name: str | PathLike[str], vocabulary: Vocabulary, format: str | None) -> Iterator[NamedFact]:
-    path = _file(name)
-    return read_facts(path, format or format_like(path, vocabulary), vocabulary.relations)
+def _as_written(signature: Signature) -> Fit:
+    return signature, list(range(len(signature.roles)))
+
+
+def _read(listing: Listing, known: Vocabulary, conform: Conform, asking: bool, options: dict[str, Any]) -> Source:
+    if known.reading.format is None:  # these names did not come from a file, or came before readings were stored
+        format = _native_format(known)
+        known = replace(known, reading=replace(known.reading, format=format, table=format == "table"))
+    source = read_like(listing, known, conform, asking, **options)
+    for note in source.notes:
+        log.warning(printable(note))
+    return source
+
+
+def _native_format(vocabulary: Vocabulary) -> str:
+    """Which of tuples, statements and table spells the roles of this vocabulary."""
+    relation = vocabulary.relations[0]
+    if f"{relation}_h" in vocabulary.roles:
+        return "statements"
+    return "tuples" if f"{relation}:0" in vocabulary.roles or "_h/" in f"{relation}/" else "table"
 
 
 def _built(fact: Question, vocabulary: Vocabulary) -> NamedFact:
     """The fact as a file in the format of training would give it."""
     try:
         if fact.relation is None or not fact.ordered:
-            return from_record(fact.named)
-        if fact.named or (len(fact.ordered) == 2 and native_format(vocabulary) == "statements"):
+            return from_record(fact.named, vocabulary.reading.verbatim)
+        if fact.named or (len(fact.ordered) == 2 and _native_format(vocabulary) == "statements"):
             if len(fact.ordered) != 2:
                 raise ValueError("qualifiers follow a subject and an object")
             qualifiers = [cell for pair in fact.named for cell in pair]
             return from_statement([fact.ordered[0], fact.relation, fact.ordered[1], *qualifiers])
         return from_tuple([fact.relation, *fact.ordered])
     except ValueError as error:
-        raise UserError(f"{fact.text({})}: {error}. Give each fact as a list, the relation first.") from None
+        raise UserError(f"{fact.text()}: {error}. Give each fact as a list, the relation first.") from None

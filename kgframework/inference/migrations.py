@@ -27,6 +27,8 @@ def migrate_settings(settings: dict[str, Any]) -> dict[str, Any]:
         settings = settings | {"names": names | {"model": model_name(names["model"], settings)}}
     if dataset.get("_target_") in MOVED:
         settings = settings | {"dataset": dataset | {"_target_": MOVED[dataset["_target_"]]}}
+    if dataset.get("_target_") == "kgframework.data.load.files" and "columns" not in dataset:
+        settings = settings | {"dataset": dataset | {"verbatim": True}}  # so that its file is read and split as it was
     return settings
 
 
@@ -34,5 +36,7 @@ def migrate_model_file(content: dict[str, Any]) -> dict[str, Any]:
     """The content of a format 1 model.pt, as format 2 has it."""
     settings = migrate_settings(content["settings"])
     model = settings["model"] | {"_target_": stored_name(settings["model"]["_target_"])}
-    counts = [len(names) for names in json.loads(content["names"])[:3]]
-    return content | {"settings": settings | {"model": model}, "values": None, "dataset_names": counts}
+    *names, labels = json.loads(content["names"])
+    counts, others = list(map(len, names)), {*names[1], *names[2]}
+    read = {"reading": '{"verbatim": true}', "relation_labels": json.dumps({k: labels[k] for k in others & {*labels}})}
+    return content | read | {"settings": settings | {"model": model}, "values": None, "dataset_names": counts}

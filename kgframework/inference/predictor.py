@@ -100,18 +100,21 @@ class Predictor:
         candidates: Listing | None = None,
         hide_known: bool = False,
         explain: bool = False,
-        format: str | None = None,
+        **reading: Any,
     ) -> AnswerLists:
-        """What `predict` gives for each question of a file or a list, computed in batches."""
+        """What `predict` gives for each question of a file or a list, computed in batches.
+
+        A file or a data frame is read as the training file was. `reading` overrules that: `format`, `columns`...
+        """
         if top < 1:
             raise UserError(f"The number of answers must be at least 1, not {top}.")
-        parsed = read_questions(questions, self.parser, format)
+        parsed = read_questions(questions, self.parser, **reading)
         groups: dict[Callable[..., list[Answers]], dict[int, Any]] = defaultdict(dict)
         for number, question in enumerate(parsed):
             try:
                 method, asked = self._checked(question)
             except UserError as error:
-                place = f"Question {number + 1}, {question.text({})}: " if len(parsed) > 1 else ""
+                place = f"Question {number + 1}, {question.text()}: " if len(parsed) > 1 else ""
                 raise UserError(f"{place}{error}") from None
             groups[method][number] = asked
         if explain and set(groups) - {Answerer.entities}:
@@ -122,9 +125,9 @@ class Predictor:
         answers: dict[int, Answers] = {}
         for method, group in groups.items():
             answers.update(zip(group, method(answerer, list(group.values())), strict=True))
-        return AnswerLists(map(answers.__getitem__, range(len(parsed))), parsed, self.graph.vocabulary.labels)
+        return AnswerLists(map(answers.__getitem__, range(len(parsed))), parsed, self.graph.vocabulary)
 
-    def with_support(self, support: Listing | KnowledgeGraph, format: str | None = None) -> "Predictor":
+    def with_support(self, support: Listing | KnowledgeGraph, format: str | None = None, **reading: Any) -> "Predictor":
         """The same model, reading the facts of a file or a list as well. They may hold new names.
 
         They are added to any support that was given before, and replace the test support of an inductive dataset.
@@ -133,7 +136,7 @@ class Predictor:
         graph = self.graph
         if self.dataset and self.as_trained:
             graph = KnowledgeGraph(graph.vocabulary, self.dataset.train.facts)
-        return self.with_graph(graph.add(read_graph(support, self.parser, format)))
+        return self.with_graph(graph.add(read_graph(support, self.parser, format=format, **reading)))
 
     def with_graph(self, graph: KnowledgeGraph) -> "Predictor":
         """The same model, reading `graph` in place of its own. Names are matched with those that it knows."""
@@ -147,14 +150,14 @@ class Predictor:
         *,
         support: Listing | None = None,
         relations: bool = False,
-        format: str | None = None,
+        **reading: Any,
     ) -> Metrics:
         """Rank `facts`, or the run's test facts, by the run's protocol. `relations` ranks each fact's relation too."""
         from kgframework.evaluation.protocol import evaluate, protocol  # torchmetrics would slow down `kgf predict`
 
         dataset = self.dataset
         if not (dataset and self.as_trained and facts is None and support is None):
-            dataset = held_out(self, facts, support, format)
+            dataset = held_out(self, facts, support, reading)
         known = KnownAnswers.of(dataset.known.to(self.device))
         evaluation = evaluate(self.model, dataset, dataset.test.to(self.device), known, "test", relations)
         return Metrics(protocol(dataset), dataset.notes, evaluation)
@@ -222,7 +225,11 @@ class Predictor:
     def _check_keywords(self, keywords: Iterable[str]) -> None:
         """Any other keyword of `predict` is taken for a role, so a misspelt option must be told from one here."""
         roles = self.graph.vocabulary.roles
-        for keyword in (keyword for keyword in keywords if not self.parser.find(keyword, roles)):
+        for keyword in (
+            keyword
+            for keyword in keywords
+            if not self.parser.find(keyword, roles) and keyword.lower() not in self.graph.vocabulary.reading.carried
+        ):
             options = [p.name for p in inspect.signature(self.predict).parameters.values() if p.kind is p.KEYWORD_ONLY]
             if get_close_matches(keyword, options):
                 raise unknown("option or role", keyword, [*options, *roles])
@@ -235,17 +242,19 @@ class Predictor:
             raise UserError(f"A question holds one '?' at most, and this holds {asked}.")
         if question.relation == ASKED:
             self.graph_parser.every_fit(question)  # raises any error before work is done
-            named = tuple((role, self._entity(word)) for role, word in question.named)
+            named = tuple((role, self._entity(word, role)) for role, word in question.named)
             return Answerer.relations, Question(ASKED, tuple(map(self._entity, question.ordered)), named)
         signature, names = self.parser.fit(question)
-        return Answerer.entities if asked else Answerer.facts, (signature, list(map(self._entity, names)))
+        return Answerer.entities if asked else Answerer.facts, (
+            signature,
+            list(map(self._entity, names, signature.roles)),
+        )
 
-    def _entity(self, word: str) -> str:
-        names = self.graph.vocabulary.entities
-        if word in names.ids or word == ASKED:
+    def _entity(self, word: str, role: str | None = None) -> str:
+        if word == ASKED:
             return word
         try:
-            return self.parser.name("entity", word, names)
+            return self.parser.entity(word, role)
         except UserError as error:
             able = self.reads_support
             advice = "give facts about it with --support." if able else f"this model cannot take it. {NEW_NAMES}"

@@ -6,13 +6,15 @@ from contextlib import suppress
 from functools import cached_property
 from itertools import chain
 from typing import Any, NamedTuple
-from unicodedata import normalize
 
 from kgframework.data.named import NamedFact, Signature, decode, from_record
+from kgframework.data.readers.rows import as_name
 from kgframework.data.splits import first_places
+from kgframework.data.values import name_of, value_of
 from kgframework.errors import UserError, unknown
 from kgframework.facts import QUALIFIER, Facts
 from kgframework.names import Vocabulary
+from kgframework.reading import ROW
 from kgframework.tensors import scramble
 
 ASKED = "?"
@@ -38,20 +40,18 @@ class Question(NamedTuple):
     def entities(self) -> tuple[str, ...]:
         return *self.ordered, *(entity for _, entity in self.named)
 
-    def text(self, labels: Mapping[str, str]) -> str:
-        """As in `award(Curie, ?, year=1903)`, with display names where there are any."""
-
-        def shown(name: str) -> str:
-            return labels.get(name, name)
-
-        words = [*map(shown, self.ordered), *(f"{shown(role)}={shown(entity)}" for role, entity in self.named)]
-        relation = "" if _named_by_roles(self.relation, [role for role, _ in self.named]) else self.relation
-        return f"{shown(relation or '')}({', '.join(words)})"
+    def text(self, vocabulary: Vocabulary | None = None) -> str:
+        """As in `award(Curie, ?, year=1903)`, with the vocabulary's display names."""
+        labels, others = (vocabulary.labels, vocabulary.relation_labels) if vocabulary else ({}, {})
+        words = [labels.get(entity, entity) for entity in self.ordered]
+        words += [f"{others.get(role, role)}={labels.get(entity, entity)}" for role, entity in self.named]
+        relation = "" if _named_by_roles(self.relation, [role for role, _ in self.named]) else self.relation or ""
+        return f"{others.get(relation, relation)}({', '.join(words)})"
 
 
 def _named_by_roles(relation: str | None, roles: Sequence[str]) -> bool:
-    """Whether a relation's name is only its roles, as that of a table's row is."""
-    return relation in ("/".join(roles), "/".join(sorted(roles)))
+    """Whether a relation's name says no more than its roles, as that of a table's row does."""
+    return bool(roles) and relation in (ROW, "/".join(roles), "/".join(sorted(roles)))
 
 
 class QueryParser:
@@ -73,20 +73,29 @@ class QueryParser:
         named: list[tuple[str, str]] = []
         for role, word in _flattened(parts):
             if pair := self._split(word) if role is None else (role, word):
-                named.append(pair)
+                named += self._cells(*pair)
             else:
                 words.append(word)
         if not words and not named:
             raise UserError("Give a relation and its entities, with '?' for the one to predict.")
         return Question(words[0] if words else None, tuple(words[1:]), tuple(named))
 
+    def _cells(self, role: str, word: str) -> list[tuple[str, str]]:
+        """A role and its word are read as a column and its cell were."""
+        reading = self.vocabulary.reading
+        if role.lower() in map(str.lower, (*reading.carried, *reading.ignore)):
+            if word == ASKED:
+                raise UserError(f"The column {role!r} is not modelled, so it cannot be asked about.")
+            return []
+        return [(role, name) for name in map(as_name, word.split(reading.lists) if reading.lists else [word]) if name]
+
     def _split(self, word: str) -> tuple[str, str] | None:
         """(role, entity) if `word` is `role=entity`. A name that holds '=' itself is left whole."""
         vocabulary = self.vocabulary
-        if "=" not in word or word in vocabulary.entities or word in vocabulary.relations or word in self._labelled:
+        if "=" not in word or word in vocabulary.entities or word in vocabulary.relations or self._labelled(word, None):
             return None
-        pairs = [(word[:at], word[at + 1 :]) for at, mark in enumerate(word) if mark == "="]
-        with_role = (pair for pair in pairs if self.find(pair[0], vocabulary.roles))
+        pairs = [(word[:at].rstrip(), word[at + 1 :].lstrip()) for at, mark in enumerate(word) if mark == "="]
+        with_role = (pair for pair in pairs if self.find(pair[0], vocabulary.roles) or not self._cells(*pair))
         mistyped = (pair for pair in pairs if pair[1] == ASKED or pair[1] in vocabulary.entities)
         return next(chain(with_role, mistyped), None)
 
@@ -125,6 +134,8 @@ class QueryParser:
     def _fit(self, question: Question) -> Fit:
         places, roles, arity = len(question.ordered), self._roles(question), len(question.entities)
         relation, relations = question.relation, self.vocabulary.relations
+        if self.vocabulary.is_table and (row := self._row(relation, places, roles)):
+            return row
         if relation not in relations and places == 2 and f"{relation}_h" in self.vocabulary.roles:
             # The predicate of a relation that is named by all its roles, as WikiPeople's are.
             relation, places, roles = None, 0, [f"{relation}_h", f"{relation}_t", *roles]
@@ -141,7 +152,7 @@ class QueryParser:
         if meanings:
             options = _listed(signature for signature, _ in meanings.values())
             missing = "relation" if relation is None else "roles, as in role=entity"
-            raise UserError(f"{question.text({})} could mean {options}. Name the {missing}.")
+            raise UserError(f"{question.text()} could mean {options}. Name the {missing}.")
         if statement := self._statement(relation, places, roles):
             trained = sorted({len(signature.roles) for signature in self.signatures})
             if arity not in trained:
@@ -154,6 +165,24 @@ class QueryParser:
         if arity in arities:
             raise UserError(f"{relation!r} does not have the roles {', '.join(roles)}. It has {_listed(signatures)}.")
         raise UserError(f"{relation!r} has {_either(arities)} entities, not {arity}: {_listed(signatures)}.")
+
+    def _row(self, relation: str | None, places: int, roles: list[str]) -> Fit | None:
+        """Any columns of a table make a row. In `prize/who/year`, the relation names those that are given by place."""
+        spelled = (
+            []
+            if relation in (None, ROW)
+            else [self.find(role, self.vocabulary.roles) for role in str(relation).split("/")]
+        )
+        if relation == ROW and places:
+            spelled = [*sorted(self.vocabulary.roles)]
+        by_place = [role for role in spelled if role and role not in roles]
+        if None in spelled and relation in self.vocabulary.relations:
+            return None
+        if None in spelled or len(by_place) != places or places + len(roles) < 2:
+            example = " ".join(f"{role}=..." for role in self.vocabulary.roles[:4])
+            raise UserError(f"This model was trained on a table. Name two or more of its columns, as in {example}")
+        signature, order = from_record((role, str(index)) for index, role in enumerate(by_place + roles))
+        return (signature, list(map(int, order))) if signature.relation == ROW else None
 
     def _statement(self, relation: str | None, places: int, roles: list[str]) -> Fit | None:
         """A triple may take any qualifiers, also in a mix that no known fact has."""
@@ -173,13 +202,28 @@ class QueryParser:
     def _roles(self, question: Question) -> list[str]:
         return [self.name("role", role, self.vocabulary.roles) for role, _ in question.named]
 
+    def entity(self, word: str, role: str | None = None) -> str:
+        """The entity that `word` names. In a role of numbers, or failing a name, any spelling of a value will do."""
+        vocabulary = self.vocabulary
+        entity = vocabulary.entities.ids.get(word)
+        is_id = entity is not None and vocabulary.values is not None and vocabulary.values[entity].isnan()
+        if (entity is None or (is_id and role in vocabulary.reading.numbers)) and (
+            value := value_of(word, vocabulary.reading)
+        ):
+            if name := name_of(value, vocabulary):
+                return name
+            if is_id and not vocabulary.reading.verbatim:
+                raise UserError(f"No fact has {word} as a number, only as an id.")
+        return self.name("entity", word, vocabulary.entities)
+
     def name(self, what: str, word: str, names: Sequence[str]) -> str:
         """The one of `names` that `word` is, or is the display name of."""
         if found := self.find(word, names):
             return found
-        if shared := [name for name in self._labelled.get(word, ()) if name in names]:
+        if shared := self._labelled(word, names):
             raise UserError(f"{word!r} is the display name of {' and '.join(map(repr, shared))}. Give one of these.")
-        labels = [label for name, label in self.vocabulary.labels.items() if name in names]
+        shown = self.vocabulary.labels if names is self.vocabulary.entities else self.vocabulary.relation_labels
+        labels = [label for name, label in shown.items() if name in names]
         raise unknown(what, word, [*names, *labels])
 
     def find(self, word: str, names: Sequence[str]) -> str | None:
@@ -187,20 +231,22 @@ class QueryParser:
             return word
         if names is self.vocabulary.roles and word.lower() in names:  # a table's header is read in lower case
             return word.lower()
-        found = [name for name in self._labelled.get(word, ()) if name in names]
+        found = self._labelled(word, names)
         return found[0] if len(found) == 1 else None
 
+    def _labelled(self, word: str, names: Sequence[str] | None) -> list[str]:
+        """The ones of `names`, or of the entities, whose display name is `word`."""
+        if names is None or names is self.vocabulary.entities:
+            return self._by_label[0].get(word, [])
+        return [name for name in self._by_label[1].get(word, ()) if name in names]
+
     @cached_property
-    def _labelled(self) -> dict[str, list[str]]:
-        names = defaultdict(list)
-        for name, label in self.vocabulary.labels.items():
-            names[label].append(name)
-        return dict(names)
-
-
-def as_name(word: object) -> str:
-    """A word as the readers would spell it: a string, with its accents composed."""
-    return normalize("NFC", str(word))
+    def _by_label(self) -> list[dict[str, list[str]]]:
+        found: list[dict[str, list[str]]] = [{}, {}]
+        for names, labels in zip(found, (self.vocabulary.labels, self.vocabulary.relation_labels), strict=True):
+            for name, label in labels.items():
+                names.setdefault(label, []).append(name)
+        return found
 
 
 def _flattened(parts: Iterable[Any], role: str | None = None) -> Iterator[tuple[str | None, str]]:

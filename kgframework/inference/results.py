@@ -1,12 +1,13 @@
 """What a predictor returns: the dictionaries and lists that `--json` prints, with attributes and `to_frame`."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from kgframework.errors import UserError
 from kgframework.files import write_csv
 from kgframework.inference.questions import Question
+from kgframework.names import Vocabulary
 from kgframework.runs import METRICS, measured
 
 if TYPE_CHECKING:
@@ -61,13 +62,13 @@ class Answers(list[Answer]):
 class AnswerLists(list[Answers]):
     """The answers to each of several questions."""
 
-    def __init__(self, answers: Iterable[Answers], questions: list[Question], labels: Mapping[str, str]) -> None:
+    def __init__(self, answers: Iterable[Answers], questions: list[Question], vocabulary: Vocabulary) -> None:
         super().__init__(answers)
-        self._questions, self._labels = questions, labels
+        self._questions, self._vocabulary = questions, vocabulary
 
     @property
     def questions(self) -> list[str]:
-        return [question.text(self._labels) for question in self._questions]
+        return [question.text(self._vocabulary) for question in self._questions]
 
     def to_frame(self) -> "DataFrame":
         return frame([{"number": n, "question": q, "rank": rank, **answer} for n, q, rank, answer in self._rows()])

@@ -46,7 +46,7 @@ def sample_predictions(model: Model, dataset: Dataset, split: Split, count: int 
     samples = []
     for number, (signature, names) in enumerate(decode(facts[facts.fact[slots]], vocabulary)):
         place = int(facts.position[slots[number]])
-        question = Question.of((signature, [*names[:place], ASKED, *names[place + 1 :]])).text(vocabulary.labels)
+        question = Question.of((signature, [*names[:place], ASKED, *names[place + 1 :]])).text(vocabulary)
         ids = best.indices[number][best.values[number] > -torch.inf].tolist()
         answers = [shown(vocabulary.entities[entity]) for entity in ids]
         samples.append(Sample(question, shown(names[place]), float(ranks[number]), answers))

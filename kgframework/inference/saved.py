@@ -5,7 +5,7 @@ import pickle
 import pickletools
 import re
 import zipfile
-from dataclasses import dataclass, fields
+from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +21,7 @@ from kgframework.inference.migrations import migrate_model_file
 from kgframework.inference.rebuild import describe, rebuild
 from kgframework.models.base import Model
 from kgframework.names import Names, Vocabulary
+from kgframework.reading import Reading
 from kgframework.runs import check_format, read_result
 
 FORMAT = 2  # of model.pt
@@ -50,6 +51,8 @@ def save(
         "settings": json.loads(json.dumps(settings | {"model": describe(model, settings.get("model"))}, default=str)),
         "weights": {name: weight.cpu() for name, weight in model.state_dict().items()},
         "names": json.dumps(names, ensure_ascii=False, separators=(",", ":")),  # one string unpickles in one step
+        "reading": json.dumps(asdict(vocabulary.reading)),
+        "relation_labels": json.dumps(vocabulary.relation_labels),
         "values": None if vocabulary.values is None else vocabulary.values.to("cpu", copy=True),
         "sizes": [model.schema.entities, model.schema.relations, model.schema.roles],
     }
@@ -155,7 +158,12 @@ def _vocabulary(content: dict[str, Any]) -> Vocabulary:
     entities, relations, roles = (Names(map(str, sort)) for sort in names)
     if (values := content["values"]) is not None:
         values = _column(values, len(entities)).to(torch.float64, copy=True)
-    return Vocabulary(entities, relations, roles, {name: str(label) for name, label in labels.items()}, values)
+    labels, of_relations = (
+        {name: str(label) for name, label in some.items()} for some in (labels, json.loads(content["relation_labels"]))
+    )
+    return Vocabulary(
+        entities, relations, roles, labels, values, of_relations, Reading.of(**json.loads(content["reading"]))
+    )
 
 
 def _schema(content: dict[str, Any]) -> Schema:
@@ -175,7 +183,7 @@ def _dataset(content: dict[str, Any], vocabulary: Vocabulary) -> Dataset:
     def graph(facts: dict[str, Tensor], counts: list[int], rows: EmbeddingIds | None = None) -> Graph:
         entities, relations, roles = counts
         own_values = None if values is None else values[:entities]
-        return Graph(_facts(facts, *counts), entities, relations, roles, rows, own_values)
+        return Graph(_facts(facts, *counts), entities, relations, roles, rows, own_values, vocabulary.is_table)
 
     train = graph(content["train"], seen)
 
@@ -189,9 +197,8 @@ def _dataset(content: dict[str, Any], vocabulary: Vocabulary) -> Dataset:
         return Split(read, _facts(packed["facts"], *sizes), candidates)
 
     entities, relations, roles = (names if size == len(names) else Names(names[:size]) for names, size in sorts)
-    vocabulary = Vocabulary(
-        entities, relations, roles, vocabulary.labels, None if values is None else values[: sizes[0]]
-    )
+    own_values = None if values is None else values[: sizes[0]]
+    vocabulary = replace(vocabulary, entities=entities, relations=relations, roles=roles, values=own_values)
     splits = split(content["valid"]), split(content["test"])
     return Dataset(vocabulary, train, *splits, content["checksum"], tuple(content["notes"]))
 

@@ -44,7 +44,8 @@ def named_vectors(tables: Tables, graph: KnowledgeGraph, dataset: Dataset | None
             if dataset:
                 seen &= getattr(dataset.train.facts, column).bincount(minlength=len(names))[ids] > 0
             held = [names[index] for index in ids.tolist()]
-            labels = [graph.vocabulary.labels.get(name, name) for name in held]
+            shown = graph.vocabulary.labels if sort == "entities" else graph.vocabulary.relation_labels
+            labels = [shown.get(name, name) for name in held]
             vectors[sort] = Vectors(held, labels, seen, table[ids].float())
     return vectors
 

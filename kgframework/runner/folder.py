@@ -73,6 +73,8 @@ def settings_in(folder: Path, settings: Settings, overrides: Sequence[str]) -> S
     migrated = migrate_settings(stored)
     if stored.get("names") == settings["names"]:  # the same command, though its model may have another name by now
         settings = settings | {"names": migrated["names"]}
+    if migrated["dataset"].get("verbatim"):  # its file is read as it was when the run began
+        settings = settings | {"dataset": settings["dataset"] | {"verbatim": True}}
     before, now = flatten(migrated), flatten(settings)
     changed = [
         key for key in now | before if key.split(".")[0] not in IMMATERIAL and before.get(key, ...) != now.get(key, ...)

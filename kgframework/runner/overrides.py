@@ -12,7 +12,13 @@ from hydra.errors import HydraException
 
 from kgframework.errors import UserError
 
-PATH_KEYS = ("out", "dataset.path", "dataset.labels")
+PATH_KEYS = ("out", "dataset.path", "dataset.labels", "dataset.relation_labels")
+WORD_KEYS = (
+    "dataset.columns",
+    "dataset.ignore",
+    "dataset.missing",
+    "dataset.lists",
+)  # their commas part words, not jobs
 
 
 def to_override(value: object) -> str:
@@ -37,6 +43,8 @@ def quote_path(override: str, sweep: bool = False) -> str:
     out='~/é (2)' dataset.path='a','b' seed=0,1
     """
     key, _, value = override.partition("=")
+    if key in WORD_KEYS and value != "null" and not value.startswith(("'", '"', "[")):
+        return f"{key}={to_override(value)}"
     if key not in PATH_KEYS or value in ("", "null") or value[0] in "'\"":
         return override
     return f"{key}={','.join(map(to_override, value.split(',') if sweep and key != 'out' else [value]))}"

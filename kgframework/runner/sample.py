@@ -19,7 +19,7 @@ def sample_lines(folder: Path, target: str, tested: bool) -> list[str]:
         return []
     [(signature, names)] = decode((dataset.test if tested else dataset.valid).facts[:1], dataset.vocabulary)
     question = Question.of((signature, [names[0], ASKED, *names[2:]]))
-    by_roles_alone = question.text({}).startswith("(")
+    by_roles_alone = question.text().startswith("(")
     words = [*([] if by_roles_alone else [signature.relation]), *question.ordered, *map("=".join, question.named)]
     best: list[str] = [answer["entity"] for answer in predictor.predict(*words, top=TOP)]
 
@@ -27,7 +27,7 @@ def sample_lines(folder: Path, target: str, tested: bool) -> list[str]:
     if any(word.startswith("-") for word in words):
         options.append("--")
     return [
-        f"A held-out fact: {question.text(labels)}, whose answer is {labels.get(names[1], names[1])}",
+        f"A held-out fact: {question.text(dataset.vocabulary)}, whose answer is {labels.get(names[1], names[1])}",
         f"The model's best: {', '.join(labels.get(name, name) for name in best)}",
         f"Ask it yourself: {shlex.join(['kgf', 'predict', str(folder), *options, *words])}",
     ]

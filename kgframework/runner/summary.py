@@ -42,7 +42,9 @@ def show_run(result: dict[str, Any], folder: Path) -> None:
         add(name, result[name], "bold" if name == last else None)
         if name in result.get("floor", {}) and result["model"] != "frequency":
             add("  frequency floor", result["floor"][name], "dim")
-    if "other" in (kinds := result[last].get("by_kind", {})):
+        if "lookup" in result[name]:
+            add("  best-column look-up", result[name]["lookup"], "dim")
+    if "other" in (kinds := result[last].get("by_kind", {})) and "by_column" not in result[last]:
         add(f"{last}, subject and object", kinds["subject_object"])
         add(f"{last}, other slots", kinds["other"])
     arities = sorted(result[last]["by_arity"].items(), key=lambda item: int(item[0]))
@@ -59,8 +61,21 @@ def show_run(result: dict[str, Any], folder: Path) -> None:
         f"{epochs}{result['seconds']['total']:,.1f} s",
         f"Ranks: {result['protocol']}",
         table,
+        *([_by_column(result[last], last)] if "by_column" in result[last] else []),
         f"Run folder: {folder}",
     )
+
+
+def _by_column(metrics: dict[str, Any], name: str) -> Table:
+    table, lookup = (
+        _table(f"{name}, column", "MRR", "Hits@1", "look-up MRR", "look-up Hits@1", "queries"),
+        metrics.get("lookup"),
+    )
+    for column, own in sorted(metrics["by_column"].items()):
+        parts = own, lookup and lookup["by_column"][column]
+        cells = (f"{part[key]:.4f}" if part else "" for part in parts for key in ("mrr", "hits@1"))
+        table.add_row(printable(column), *cells, f"{own['queries']:,}")
+    return table
 
 
 def show_sweep(jobs: Sequence[tuple[list[str], dict[str, Any] | None]]) -> None:

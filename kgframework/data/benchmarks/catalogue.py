@@ -13,6 +13,7 @@ class Benchmark:
     credit: str
     pickle: str | None = None  # the checksum of that pickle
     paths: dict[str, str] = field(default_factory=dict)  # under the address, for files that have another name there
+    columns: str | None = None  # where the format alone does not say what they are
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,8 @@ _PYKEEN = _github("pykeen/pykeen", "05c7bbb20c952f3e5e958e694344ace4005b1bbb")
 _GMPNN = _github("naganandy/G-MPNN-R", "04564c059e6e8cfc08edb27403dfe6bb89ba8bab")
 _MAYPL = _github("bdi-lab/MAYPL", "43c427ee65ac8add22e93480d929715b43883b75")
 _INGRAM = _github("bdi-lab/InGram", "f2554dd0c684bad71d3e01d534f2f7814cf28644")
+_RED_GNN = _github("LARS-research/RED-GNN", "c9badffdfe6b46dd94849ea843734a5b3d830c57")
+_HYNT = _github("bdi-lab/HyNT", "b78654a36cee43f31396ccdc0cb801275e42bec2")
 _MAKER = _github("zjukg/MaKEr", "ccb65d0df209218328e2fce9ae95454af94f929f")
 _CONVE = _github("TimDettmers/ConvE", "f3c0eb286025410fa5b4c04696c918264163d0ca")
 _CODEX = _github("tsafavi/codex", "3132e426c2a6b643b70bad679905a3a6270be440")
@@ -83,6 +86,13 @@ BENCHMARKS = {
         for name, folder in {"fb": "fb237", "wn": "WN18RR", "nell": "nell"}.items()
         for version in (1, 2)
     },
+    "icews14": Benchmark(
+        "statements",
+        f"{_RED_GNN}/Temporal/interpolation/data/ICEWS14_TeMP",
+        "García-Durán, Dumančić and Niepert, EMNLP 2018",
+        columns="subject,relation,object,day",
+    ),
+    "hn_yg": Benchmark("statements", f"{_HYNT}/data/HN-YG", "Chung, Lee and Whang, KDD 2023"),
     "fb_ext": Benchmark(
         "triples",
         f"{_MAKER}/data/fb_ext.pkl",
