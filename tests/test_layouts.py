@@ -125,7 +125,7 @@ def test_rows_that_make_no_fact_are_counted_and_the_table_comes_back_whole(rows)
     source = rows(lines)
     part = source.parts["train"]
     assert facts_of(source) == [*facts_of(rows(TABLE)), ("row", ("city", "c1"), ("year", "2001"))]
-    assert part.row.tolist() == [*range(3, 63), 66] and noted(source, "3 rows of") and noted(source, "row 64")
+    assert part.row.tolist() == [*range(3, 63), 66] and noted(source, "3 rows of") and noted(source, "row 64 on")
     assert part.table() == {n: [*line, *[""] * (4 - len(line))] for n, line in enumerate(lines, 1)}
     assert (part.reading.header_row, part.reading.columns) == (2, ("_", "city", "job", "year"))
     assert rows([(str(len(TRIPLES)),), *TRIPLES]).notes[1:] == []

@@ -164,6 +164,8 @@ def _load(args: argparse.Namespace) -> Dataset:
     source: str = args.source
     if Path(source).exists() or not source.isidentifier():
         return files(source, **reading_options(args))
+    if others := reading_options(args).keys() - {"format"}:
+        raise UserError(f"--{min(others)} applies to a file of your own, and there is no file {source}.")
     if source in DEMOS:
         return DEMOS[source]()
     if source in REBUILT:

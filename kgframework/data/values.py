@@ -4,6 +4,7 @@ import calendar
 import math
 import re
 from collections.abc import Iterable
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
@@ -56,7 +57,7 @@ def value_of(word: str, reading: Reading = _PLAIN) -> Value | None:
                 swapped = word.translate(_SWAPPED)
                 with_comma = _POINT.fullmatch(swapped) and (reading.decimal_comma or not _POINT.fullmatch(word))
                 name = re.sub(r"[, \xa0\u202f]|\.0+$", "", swapped if with_comma else word).replace("−", "-") or "0"
-                return Value(float(name), "", name)
+                return Value(float(name), "", repr(float(name)).removesuffix(".0") if "e" in name.lower() else name)
             case "month":
                 return Value(_years(int(word[:4]), int(word[5:]), 1), "month", word)
             case "date" | "named_month" | "year_last" as form:
@@ -97,15 +98,16 @@ def _years(year: int, month: int, day: float) -> float:
     return year + (before + day - 1) / (365 + leap)
 
 
-def conventions(words: Iterable[str]) -> tuple[bool, bool | None]:
-    """Whether these numbers have a decimal comma, and whether these dates put the day first, if they show it."""
+def conventions(words: Iterable[str], reading: Reading) -> Reading:
+    """The reading with the decimal mark, and the order of day and month, that these words show."""
     commas, orders = 0, set()
     for word in words:
         if date := re.match(r"(\d\d?)[-/](\d\d?)[-/]", word):
             orders |= {place == 1 for place in (1, 2) if int(date[place]) > 12}
         elif "," in word or "." in word:
             commas += bool(_POINT.fullmatch(word.translate(_SWAPPED))) - bool(_POINT.fullmatch(word))
-    return commas > 0, orders.pop() if len(orders) == 1 else None
+    day_first = orders.pop() if len(orders) == 1 else reading.day_first
+    return replace(reading, decimal_comma=commas > 0 if commas else reading.decimal_comma, day_first=day_first)
 
 
 def written_like(number: float, name: str) -> str:

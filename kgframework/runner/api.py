@@ -1,6 +1,9 @@
 """Training from Python, as in a notebook."""
 
+import csv
+import hashlib
 import inspect
+import io
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -9,11 +12,14 @@ from typing import Any
 
 from hydra.core.config_store import ConfigStore
 
+from kgframework.data.readers.sources import read_rows
 from kgframework.errors import UserError, unknown
+from kgframework.files import replacing
 from kgframework.inference.predictor import Predictor, load
 from kgframework.inference.results import Answers
 from kgframework.models.presets import preset_of
 from kgframework.runner.config import GROUPS, Settings, compose, flatten, own_hydra, search_path
+from kgframework.runner.folder import RUNS
 from kgframework.runner.launch import checked, launch
 from kgframework.runner.logs import logging_to_terminal
 from kgframework.runner.overrides import key_of, quote_path, to_override
@@ -42,6 +48,7 @@ def train(*overrides: str, config_dir: str | Path | None = None, **keywords: Any
 
         train(model="hysae_e", dataset="fb_auto", out="runs/fb")
         train(path="facts.tsv", dim=128, max_epochs=20)         a keyword is the last part of a setting's key
+        train(path=frame)                                       a data frame, which is kept under runs/frames
         train(recipe={"lr": 0.01}, dataset={"seed": 1})         or names its section
         train("model=ram", "recipe.lr=0.01")                    overrides as on the command line
         train(model=MyModel, dim=64)                            a class of your own, with its default keywords
@@ -54,7 +61,7 @@ def train(*overrides: str, config_dir: str | Path | None = None, **keywords: Any
     for group in GROUPS:
         if isinstance(keywords.get(group), str):
             given.append(f"{group}={to_override(keywords.pop(group))}")
-    flat = flatten(keywords)
+    flat = {key: _saved(value) if hasattr(value, "columns") else value for key, value in flatten(keywords).items()}
     if flat.keys() & {"path", "dataset.path"} and "dataset" not in map(key_of, given):
         given.append("dataset=files")
     keys = flatten(compose(given))
@@ -64,6 +71,17 @@ def train(*overrides: str, config_dir: str | Path | None = None, **keywords: Any
     folder = job.own_folder()
     with logging_to_terminal():
         return Trained(folder.absolute(), launch(job, folder), job.settings)
+
+
+def _saved(frame: Any) -> Path:
+    """A run names a file, so a data frame is written to one whose name its content fixes."""
+    rows, text = read_rows(frame), io.StringIO()
+    csv.writer(text).writerows(rows.lines(rows.row.unique()))
+    path = RUNS / "frames" / f"{hashlib.sha256(text.getvalue().encode()).hexdigest()[:16]}.csv"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with replacing(path) as file:
+        file.write(f"sep=,\n{text.getvalue()}")
+    return path
 
 
 def _full_key(keyword: str, keys: Mapping[str, Any]) -> str:

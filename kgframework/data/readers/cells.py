@@ -1,6 +1,5 @@
 """The cells that facts are made of: not the header, the words for an empty cell, or columns that are carried along."""
 
-from collections.abc import Collection
 from dataclasses import replace
 
 from torch import Tensor
@@ -16,9 +15,7 @@ MISSING |= {"#N/A", "#VALUE!", "#REF!", "#DIV/0!"}
 UNIQUE = 0.9  # a column is carried along if this share of its cells occur in no other row
 
 
-def modelled(
-    rows: Rows, reading: Reading, notes: list[str], first: bool, asked: Collection[str] = ()
-) -> tuple[Rows, Reading]:
+def modelled(rows: Rows, reading: Reading, notes: list[str], first: bool, asked: str) -> tuple[Rows, Reading]:
     """In the `first` file of a dataset, columns that hardly ever repeat are left out, of the reading too."""
     rows = _body(rows, reading)
     rows = rows.where(~rows.in_columns([role == LEFT_OUT for role in reading.columns]))
@@ -28,7 +25,7 @@ def modelled(
         return rows, reading
 
     usual = set() if reading.verbatim else MISSING - ({"-"} if "+" in rows.words else set())
-    blank = rows.marks(set(usual if reading.missing is None else reading.missing).difference(asked).__contains__)
+    blank = rows.marks(set(usual if reading.missing is None else reading.missing).difference([asked]).__contains__)
     filled = _by_column(rows, ~blank, reading)
     numeric = (_by_column(rows, rows.marks(spelling), reading) >= NUMERIC * filled).tolist()
     if reading.missing is None and not reading.table:  # in a graph NA is a name, unless it stands among numbers

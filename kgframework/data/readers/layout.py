@@ -26,7 +26,8 @@ SAMPLE = 1500  # rows from the start, and as many from all over the file, by whi
 # What headers call the subject and the object, surest first, and the relation.
 _ENDS = ("subject object", "head tail", "node1 node2", "source target", "src dst", "entity1 entity2", "from to")
 _SHORT_ENDS = ("subj obj", "s o", "h t", "start end", "entity value")  # these count only beside a sure relation
-_RELATIONS, _EDGE_TYPES = ("relation", "predicate", "relationship", "rel", "property", "p", "r"), ("label", "type")
+_RELATIONS = ("relation", "predicate", "relationship", "rel", "property", "verb", "p", "r")
+_EDGE_TYPES = ("label", "type")
 
 
 def settle(rows: Rows, stated: Reading, notes: list[str]) -> Reading:
@@ -34,28 +35,24 @@ def settle(rows: Rows, stated: Reading, notes: list[str]) -> Reading:
     if rows.format in ("rdf", "wikidata"):
         return replace(stated, format=rows.format, columns=())
     numbers, lines = _sample(rows)
-    format, positional = stated.format, stated.format in ("tuples", "triples", "statements") and not stated.columns
-    named = [at for at, line in enumerate(lines[: 1 if rows.headed else TOP]) if _graph_header(line)]
-    at, sure = (0, True) if rows.headed else (named[0], True) if named else _header(lines)
-    if not named and lines[0] and [word.lower() for word in lines[0]] == [word.lower() for word in stated.columns]:
-        at, sure = 0, True
-
-    if positional and not (named or rows.headed):
-        evident = _evident(lines)
+    format, named = stated.format, _named_row(rows, lines, stated.columns)
+    at, sure = _header(lines) if named is None else (named, True)
+    if format in ("tuples", "triples", "statements") and not stated.columns and named is None:
         if at is not None and sure:
             notes.append(
                 f"Row {numbers[at]} looks like a header, and was read as a fact. If it is one, give --columns."
             )
-        elif evident and (evident == "tuples") != (format == "tuples") and len(lines) >= ENOUGH:
+        elif (evident := _evident(lines)) and (evident == "tuples") != (format == "tuples") and len(lines) >= ENOUGH:
             notes.append(f"{rows.name} was read as {format}, as stated, though it looks like {evident}.")
         return _ignoring(_by_place(stated, lines), rows)
     if stated.columns:
         at = at if sure else None
     elif format == "table":
         at = at or 0
-    elif not (named or rows.headed):
-        evident = _evident(lines[at + 1 :] if at is not None else lines, by_counts=at is None or not sure)
-        if at is None or (evident and (len(lines[at]) == 3 or max(map(len, lines)) > len(lines[at]))):
+    elif named is None:
+        evident = _evident(lines[at + 1 :] if at is not None else lines, by_counts=not sure)
+        uneven = len({*map(len, lines[at or 0 :])}) > 1 and not any("" in line for line in lines)
+        if at is None or (evident and (len(lines[at]) == 3 or uneven)):  # wide rows of one length make a table
             alone = all(sum(line[c : c + 1] == [word] for line in lines) == 1 for c, word in enumerate(lines[0][:3]))
             if not evident or sure or alone:
                 raise _doubt(rows, lines, 0 if evident and at is None else at)
@@ -73,20 +70,22 @@ def follow(rows: Rows, like: Reading, vocabulary: Vocabulary, notes: list[str], 
     if rows.format in ("rdf", "wikidata"):
         return replace(plain, format=rows.format, columns=(), table=False)
     numbers, lines = _sample(rows)
-    known = {role.lower(): role for role in vocabulary.roles} | {word.lower(): word for word in like.columns}
+    known = {role.lower(): role for role in (*vocabulary.roles, *like.columns) if not role.isdecimal()}
     known |= {word.lower(): meaning for word, meaning in zip(like.header, like.columns, strict=False) if word}
-    hits = [sum(word.lower() in known for word in line) for line in lines[: 1 if rows.headed else TOP]]
-    at = next((at for at, line in enumerate(lines[: len(hits)]) if _graph_header(line)), hits.index(max(hits)))
-    header, needs_header = lines[at], like.table and (like.header or not like.columns)
-    if not (rows.headed or _graph_header(header) or hits[at] >= (1 if needs_header else len(header) * 0.6)):
+    hits = [sum(word.lower() in known for word in line) for line in lines[:TOP]]
+    named, needs_header = _named_row(rows, lines), like.table and (like.header or not like.columns)
+    header = lines[at := hits.index(max(hits)) if named is None else named]
+    if named is None and hits[at] < (1 if needs_header else 0.6 * len(header)):
         if needs_header:
             raise rows.error(numbers[0], f"expected a header with roles, such as {vocabulary.roles[0]!r}")
-        if not like.by_place and (not like.header or max(map(len, lines)) == len(like.columns)):
+        # The known relations show which way round this file is written.
+        places = {c for line in lines for c, word in enumerate(line) if word in vocabulary.relations}
+        moved = "relation" in like.columns and places and like.columns.index("relation") not in places
+        if not (like.by_place or moved) and (not like.header or max(map(len, lines)) == len(like.columns)):
             return plain
         tuples = _by_place(replace(plain, format="tuples", table=False), lines, vocabulary)
-        first, second = (any(line[c] in vocabulary.relations for line in lines) for c in (0, 1))
-        if (like.format == "tuples" and tuples.columns) or (first if first != second else like.format == "tuples"):
-            return tuples  # the known relations show which way round this file is written
+        if places & {0, 1} == {0} or (like.format == "tuples" and (tuples.columns or places & {0, 1} != {1})):
+            return tuples
         return replace(plain, format="statements", columns=(), table=False)
 
     reading = replace(like, format=rows.format, columns=(), header=tuple(header), header_row=numbers[at])
@@ -114,6 +113,17 @@ def _sample(rows: Rows) -> tuple[list[int], Lines]:
     return numbers.tolist(), list(rows.lines(numbers))
 
 
+def _named_row(rows: Rows, lines: Lines, columns: Sequence[str] = ()) -> int | None:
+    """The row that is sure to be the header, since the source says so or since it holds the words of one."""
+    if rows.headed or [word.lower() for word in lines[0]] == [word.lower() for word in columns]:
+        return 0
+    for at, line in enumerate(lines[:TOP]):
+        if _graph_header(line):  # and is no fact that is spelled like one
+            others = [other for other in lines if other != line]
+            return at if sum(any(o[c : c + 1] == [word] for o in others) for c, word in enumerate(line)) < 2 else None
+    return None
+
+
 def _graph_header(header: Sequence[str]) -> tuple[str, ...] | None:
     """The meanings of a header that names a relation's column and its two ends, or the columns of tuples."""
     bare = [re.sub(r"[\W_]", "", word.lower()) for word in header]
@@ -125,17 +135,14 @@ def _graph_header(header: Sequence[str]) -> tuple[str, ...] | None:
     ends = [pair.split() for pair in _ENDS + (_SHORT_ENDS if sure else ())]
     pair = next((pair for pair in ends if {*pair} <= {*words}), None)
     others = [column for column in range(len(header)) if column != relation]
-    if (
-        len(words[relation]) > 1
-        and relation == 0
-        and all(re.fullmatch(r"(e|ent|entity|arg\w*)\d*", w) for w in bare[1:])
-    ):
+    if relation == 0 and len(words[0]) > 1 and all(re.fullmatch(r"(e|ent|entity|arg\w*)\d*", w) for w in bare[1:]):
         return ("relation",)
-    if pair is None and not (len(header) == 3 and words[relation] in _RELATIONS[:2] and len(bare[relation]) < 14):
+    if pair is None and not (len(header) == 3 and words[relation] in _RELATIONS[:2]):
         return None
     subject, target = map(words.index, pair) if pair else others
     main = {subject: "subject", relation: "relation", target: "object"}
-    return tuple(main.get(column, word.lower() or LEFT_OUT) for column, word in enumerate(header))
+    roles = (f"{word.lower()}_2" if word.lower() in TRIPLE else word.lower() or LEFT_OUT for word in header)
+    return tuple(main.get(column, role) for column, role in enumerate(roles))
 
 
 def _by_name(reading: Reading, rows: Rows, lines: Lines) -> Reading:
@@ -153,7 +160,7 @@ def _by_name(reading: Reading, rows: Rows, lines: Lines) -> Reading:
     if named and rows.format:  # the keys of JSON keep their letter case
         named = tuple(meaning if meaning in TRIPLE else role for meaning, role in zip(named, roles, strict=True))
     columns = reading.columns or named or roles
-    table = format == "table" or not {"subject", "object"} <= {*columns}
+    table = format == "table" or not {"subject", "object"} <= {*(reading.columns or named or ())}
     if table and format != "table" and {"relation", "predicate"} & {*columns}:
         raise UserError(
             f"{rows.name} has a column of relations. Say which are subject and object, as in --columns "
@@ -220,7 +227,7 @@ def _evident(lines: Lines, by_counts: bool = True) -> str | None:
             return few and 3 * len(own) <= len(third) and all(map(str.isdecimal, own | other))
         if sum(line[column] in other or line[column] in third for line in lines) > 0.02 * len(lines):
             return False
-        arity_follows = by_counts and ragged and len({(line[column], len(line)) for line in lines}) == len(own)
+        arity_follows = ragged and len({(line[column], len(line)) for line in lines}) == len(own)
         return few or arity_follows or sum(line[1 - column] in third for line in lines) > 0.1 * len(lines)
 
     tuples, statements = holds_relations(0, second, 8), holds_relations(1, first, 3)
@@ -250,7 +257,7 @@ def _doubt(rows: Rows, lines: Lines, header: int | None) -> UserError:
             for signature, places in shapes(reading, cells):
                 shown.append(f"  {option}\n      {as_sentence((signature, [cells[at][1] for at in places]))}")
     shown.append(f"  --format table\n      the header is {', '.join(lines[header or 0])}")
-    cause = "has no header that names its columns" if header is None else "may start with a header or with a fact"
+    cause = "may start with a header or with a fact" if header is not None or len(lines) < 3 else "has no clear header"
     return UserError(
         f"Cannot tell how to read {rows.name}: it {cause}, and its rows fit several layouts. Choose the one that reads "
         "its first row rightly, with your own words for the roles (in training, dataset.format= or dataset.columns=):\n"

@@ -74,14 +74,15 @@ def wikidata_rows(values: list[Any], name: str) -> Rows:
     try:
         for entity in (one for value in values for one in value.get("entities", {"": value}).values()):
             if named := entity.get("labels"):
-                labels[entity["id"]] = (named.get("en") or named.get("mul") or next(iter(named.values())))["value"]
+                label = named.get("en") or named.get("mul") or next(iter(named.values()))
+                labels[entity["id"]] = str(label.get("value") or entity["id"])
             for claim in _listed(entity.get("claims")):
                 main = _snak(claim["mainsnak"])
                 if not main or claim.get("rank") == "deprecated":
                     skipped += 1
                     continue
                 qualifiers = (word for snak in _listed(claim.get("qualifiers")) for word in _snak(snak))
-                rows.append([entity["id"], *main, *qualifiers])
+                rows.append([word.strip() for word in (entity["id"], *main, *qualifiers)])
     except (KeyError, TypeError, AttributeError, ValueError) as error:
         raise UserError(f"{name} is not Wikidata's entity JSON ({error!r}).") from None
     note = f"{skipped:,} statements were left out: deprecated ones, and those with no item, time, quantity or text."

@@ -45,8 +45,3 @@ def find_parts(folder: Path) -> dict[str, Path]:
     if "valid_support" in parts and not shared and "test_support" not in parts:
         raise UserError(f"{folder} has {parts['valid_support'].name}, but no test_support file.")
     return parts
-
-
-def find_labels(folder: Path, sort: str) -> Path | None:
-    """OpenKE's file of names for numbered entities or relations."""
-    return next(folder.glob(f"{sort}2id.*"), None)

@@ -15,7 +15,7 @@ from kgframework.data.named import MAX_ARITY, Numbering, as_sentence, decode
 from kgframework.data.readers.cells import modelled
 from kgframework.data.readers.convert import Conform, convert
 from kgframework.data.readers.layout import follow, settle
-from kgframework.data.readers.parts import find_labels, find_parts
+from kgframework.data.readers.parts import find_parts
 from kgframework.data.readers.rows import Rows
 from kgframework.data.readers.sources import read_rows
 from kgframework.data.readers.valued import valued
@@ -70,7 +70,7 @@ def read(source: Any, labels: Any = None, relation_labels: Any = None, **options
         rows, first = read_rows(file, stated.format), next(iter(parts.values()), None)
         cleaned, own = rows.cleaned(), list(rows.notes)
         reading = follow(cleaned, first.reading, number.vocabulary, own) if first else settle(cleaned, stated, own)
-        parts[name] = _part(rows, cleaned, reading, number, own, first=not first)
+        parts[name] = _part(rows, cleaned, reading, number, own)
         notes += [note for note in own if note not in notes]
     first = next(iter(parts.values()))
     if not len(first.facts):
@@ -80,10 +80,8 @@ def read(source: Any, labels: Any = None, relation_labels: Any = None, **options
     entities = facts.entity.split([part.facts.slots for part in parts.values()])
     parts = {k: replace(p, facts=replace(p.facts, entity=e)) for (k, p), e in zip(parts.items(), entities, strict=True)}
     if folder and folder.is_dir() and vocabulary.relations[0].isdecimal():
-        labels, relation_labels = (
-            labels or find_labels(folder, "entity"),
-            relation_labels or find_labels(folder, "relation"),
-        )
+        labels = labels or next(folder.glob("entity2id.*"), None)
+        relation_labels = relation_labels or next(folder.glob("relation2id.*"), None)
     vocabulary = _labelled(vocabulary, [part.rows for part in parts.values()], labels, relation_labels)
 
     how = "as stated" if stated.format or stated.stated else "as recognised"
@@ -103,13 +101,12 @@ def read_like(source: Any, known: Vocabulary, conform: Conform, asking: bool = F
     rows = read_rows(source, stated.format)
     cleaned, notes = rows.cleaned(), list(rows.notes)
     if stated.columns or stated.format in ("tuples", "triples", "statements"):
-        reading = settle(
-            cleaned, replace(stated, missing=like.missing, lists=like.lists, verbatim=like.verbatim), notes
-        )
+        stated = replace(stated, missing=like.missing, lists=like.lists, verbatim=like.verbatim)
+        reading = settle(cleaned, stated, notes)
     else:
         reading = follow(cleaned, replace(like, table=like.table or stated.format == "table"), known, notes, asking)
     number = Numbering(Vocabulary(Names(), known.relations, known.roles))
-    part = _part(rows, cleaned, reading, number, notes, conform=conform)
+    part = _part(rows, cleaned, reading, number, notes, conform)
     if asking and "?" in cleaned.words:  # answers follow the order of the rows, so no question may be passed over
         spelled = number.vocabulary
         hidden = holding(part.facts, part.facts.entity == spelled.entities.ids.get("?", -1))
@@ -122,54 +119,44 @@ def read_like(source: Any, known: Vocabulary, conform: Conform, asking: bool = F
 
 
 def _part(
-    rows: Rows,
-    cleaned: Rows,
-    reading: Reading,
-    number: Numbering,
-    notes: list[str],
-    first: bool = False,
-    conform: Conform | None = None,
+    rows: Rows, cleaned: Rows, reading: Reading, number: Numbering, notes: list[str], conform: Conform | None = None
 ) -> Part:
-    cells, reading = modelled(cleaned, reading, notes, first, asked=["?"] if conform else [])
+    """`conform` is given for a trained model's files, in which a '?' is never an empty cell."""
+    if not len(cleaned.row):
+        raise UserError(f"{rows.name} holds no facts.")
+    cells, reading = modelled(cleaned, reading, notes, first=not number.vocabulary.roles, asked="?" if conform else "")
     facts, row = convert(cells, reading, number, conform)
     made = row.bincount(minlength=cleaned.last + 1) > 0
     idle = cleaned.row[~made[cleaned.row] & (cleaned.row > reading.header_row)].unique_consecutive()
     if len(idle) and not (len(idle) == 1 and next(cleaned.lines(idle)) == [str(len(facts))]):  # a line that counts them
-        notes.append(
-            f"{len(idle):,} rows of {rows.name} make no fact and were passed over; the first is row {idle[0]}."
-        )
+        notes.append(f"{len(idle):,} rows of {rows.name} make no fact and were passed over, from row {idle[0]} on.")
     if reading.columns and not reading.lists and reading.format != "tuples":
         listed = [word for word in cells.words if "|" in word or ";" in word]
         names = set(cells.words) if listed else set()
         if word := next((w for w in listed if names & {p.strip() for p in re.split("[|;]", w)} - {""}), None):
-            notes.append(
-                f"A cell such as {word[:60]!r} is one name. If it is a list, give --lists '{'|;'['|' not in word]}'."
-            )
+            mark = "|" if "|" in word else ";"
+            notes.append(f"A cell such as {word[:60]!r} is one name. If it is a list, give --lists '{mark}'.")
     return Part(facts, row, rows, reading)
 
 
 def _labelled(vocabulary: Vocabulary, sources: list[Rows], labels: Any = None, of_relations: Any = None) -> Vocabulary:
-    """One file of labels serves relations too, unless a name is both an entity and a relation, as numbers are."""
+    """One file of labels serves relations too, unless these are numbered as the entities are."""
     entities, others = vocabulary.entities, {*vocabulary.relations, *vocabulary.roles}
     given = {name: label for rows in sources for name, label in rows.labels.items()}
     given |= _label_file(labels, {*entities, *others}) if labels else {}
     shown = {name: label for name, label in given.items() if name in entities}
     numbered = any(name.isdecimal() for name in vocabulary.relations)
     for_others = {name: label for name, label in given.items() if name in others and not (numbered and shown)}
-    for_others |= _label_file(of_relations, others) if of_relations else {}
-    return replace(
-        vocabulary, labels=vocabulary.labels | shown, relation_labels=vocabulary.relation_labels | for_others
-    )
+    for_others |= vocabulary.relation_labels | (_label_file(of_relations, others) if of_relations else {})
+    return replace(vocabulary, labels=shown | vocabulary.labels, relation_labels=for_others)
 
 
 def _label_file(path: Any, names: set[str]) -> dict[str, str]:
     """The name may stand in either column, as it does in `entities.dict` and in `entity2id.txt`."""
     rows = read_rows(str(path)).cleaned()
     numbers = rows.row.unique_consecutive()
-    if (rows.column > 1).any():
-        raise rows.error(
-            int(rows.row[rows.column > 1][0]), "expected a name and its display name, and found more cells"
-        )
+    for row in rows.row[rows.column > 1][:1].tolist():
+        raise rows.error(row, "expected a name and its display name, and found more cells")
     pairs = [line for line in rows.lines(numbers) if len(line) == 2]
     found = max(({p[c]: p[1 - c] for p in pairs if p[c] in names and p[1 - c]} for c in (0, 1)), key=len)
     if not found:

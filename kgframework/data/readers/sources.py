@@ -203,7 +203,8 @@ def _json_rows(text: str, name: str, format: str | None) -> Rows:
             value, position = decoder.raw_decode(text, start.start())
             values.append(value)
     except json.JSONDecodeError as error:
-        raise UserError(f"{name}, line {error.lineno}: this is not JSON ({error.msg}).") from None
+        near = text[max(0, error.pos - 20) : error.pos + 20]
+        raise UserError(f"{name}, line {error.lineno}: this is not JSON ({error.msg}, at {near!r}).") from None
     except RecursionError:
         raise UserError(f"{name} is nested more than {MAX_DEPTH} deep, which is the limit.") from None
     only = values[0] if len(values) == 1 else None
