@@ -6,6 +6,7 @@ defaults:
   - recipe: fast
   - trainer: default
   - logger: wandb
+  - callbacks: none  # or several, as in callbacks=[early_stopping,lr_monitor]
   - optional per_model: ${recipe}/${model}  # this recipe for this model, on any data
   - optional tuned: ${recipe}/${model}_${dataset}  # and on this dataset; ~tuned leaves it out
   - override hydra/job_logging: none
@@ -29,9 +30,9 @@ names:
   dataset: ${hydra:runtime.choices.dataset}
   recipe: ${hydra:runtime.choices.recipe}
 
-# A run keeps its own folder and log, so Hydra makes none.
+# A run keeps its own folder and log, so Hydra makes none. Another run.dir or sweep.dir means `out`.
 hydra:
   run: {dir: .}
-  sweep: {dir: "${out}", subdir: .}
+  sweep: {dir: ., subdir: .}
   output_subdir: null
   job: {name: kgf}

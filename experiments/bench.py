@@ -35,13 +35,12 @@ from kgframework.facts import Dataset, Facts
 from kgframework.inference.predictor import Predictor
 from kgframework.models.base import Model
 from kgframework.models.blocks.role_graph import pattern_counts
-from kgframework.recipe import Recipe
 from kgframework.runner.checks import build
 from kgframework.runner.config import CONF, Settings, compose
-from kgframework.runner.run import make_data, make_module
+from kgframework.runner.run import make_module
 from kgframework.training import hardware
 from kgframework.training.cluster import Place
-from kgframework.training.fit import fit, make_trainer
+from kgframework.training.fit import fit, make_trainer, quiet_lightning
 from kgframework.training.module import LinkPredictor
 
 Row = dict[str, str]
@@ -96,16 +95,15 @@ class Steps(Callback):
         self.marks.append(now())
 
 
-def time_training(module: LinkPredictor, settings: Settings, steps: int | None) -> tuple[float, float, float]:
+def time_training(module: LinkPredictor, data: GraphDataModule, steps: int | None) -> tuple[float, float, float]:
     """The seconds of a step and of an epoch, and an epoch's rows. A first step, or a first whole epoch, warms up."""
     length = {"max_epochs": 2} if steps is None else {"max_epochs": 1, "limit_train_batches": steps + 1}
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder, quiet_lightning():
         checkpoint, clock = Path(folder, "last.ckpt"), Steps()
-        trainer = make_trainer(Place(), DEVICE.type, checkpoint, None, {}, **settings["trainer"] | length)
-        trainer.callbacks.append(clock)
-        if not fit(module, trainer, checkpoint).history:
+        fit(module, data, make_trainer(Place(), DEVICE, checkpoint, {}, [clock], **length), checkpoint)
+        if not module.progress.history:
             return 0, 0, 0
-    done, count = len(clock.marks) - 1, len(module.data.sampler)
+    done, count = len(clock.marks) - 1, len(data.train_dataloader())
     timed = clock.marks[1:] if steps is not None and done > 1 else clock.marks
     step = (timed[-1] - timed[0]) / (len(timed) - 1)
     return step, clock.marks[0] - module.started + step * count, module.rows * count / done
@@ -131,8 +129,10 @@ def time_model(name: str, source: str, options: argparse.Namespace) -> Iterator[
     )
     dataset = build(settings["dataset"])
     module = make_module(dataset, settings, DEVICE)
-    model, data = module.model, module.data
-    step, epoch, rows = time_training(module, settings, None if options.whole else options.steps)
+    model, data = module.model, GraphDataModule(dataset, partial(build, settings["tasks"]))
+    data.place(DEVICE)
+    step, epoch, rows = time_training(module, data, None if options.whole else options.steps)
+    model.to(DEVICE)
     with torch.no_grad():
         floor = 2 * model.encode(data.test.graph).entity.numel() / options.rate  # of one query
     if step:
@@ -181,7 +181,7 @@ def loading(options: argparse.Namespace) -> Iterator[Row]:
                 named = decode(dataset.known, dataset.vocabulary)
                 file.writelines("\t".join([form.relation, *entities]) + "\n" for form, entities in named)
             reading = seconds(partial(files, path, format="tuples"))
-        data = make_data(dataset, Recipe(**settings["recipe"]), settings)
+        data = GraphDataModule(dataset)
         tasks = build(settings["tasks"], dataset.train, batch_size=settings["recipe"]["batch_size"], seed=0)
         count = min(len(tasks), 30)
         drawing = seconds(partial(list, (pattern_counts(task.graph) for task in islice(tasks.epoch(0), count))))

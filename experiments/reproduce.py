@@ -11,9 +11,9 @@ import yaml
 
 from kgframework.cli import main as kgf
 from kgframework.cli import plain_errors
-from kgframework.cli.train import run_sweep
 from kgframework.errors import UserError, unknown
 from kgframework.runner.overrides import key_of, parse, quote_path, to_override
+from kgframework.runner.sweep import run_sweep
 
 GRIDS: dict[str, list[str]] = yaml.safe_load(Path(__file__).with_name("papers.yaml").read_text())
 PAPERS = {"hysae": "the HySAE paper (Li et al., WWW 2025)", "metanir": "the MetaNIR paper (Wei et al., COLING 2025)"}

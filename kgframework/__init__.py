@@ -10,10 +10,10 @@ if TYPE_CHECKING:
     from kgframework.graph import KnowledgeGraph
     from kgframework.inference.predictor import Predictor, load
     from kgframework.reporting.report import report
-    from kgframework.runner.api import train
+    from kgframework.runner.api import search, sweep, train
 
 __version__ = "0.1.0"
-__all__ = ["KnowledgeGraph", "Predictor", "UserError", "load", "read", "report", "train"]
+__all__ = ["KnowledgeGraph", "Predictor", "UserError", "load", "read", "report", "search", "sweep", "train"]
 
 # torch reads this at its first allocation. Without huge pages, page faults take a fifth of a training step on a CPU.
 os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
@@ -25,6 +25,8 @@ _HOMES = {
     "load": "inference.predictor",
     "read": "data.readers.read",
     "report": "reporting.report",
+    "search": "runner.api",
+    "sweep": "runner.api",
     "train": "runner.api",
 }
 

@@ -8,13 +8,15 @@ from pathlib import Path
 
 import pytest
 import torch
-from forks import HYSAE, METANIR, exit_code, fork, loopback, on_ranks, refusal, result_of, train
+from forks import HYSAE, METANIR, TINY, exit_code, fork, loopback, on_ranks, refusal, result_of, train
 from torch import distributed
 
 import kgframework
 from kgframework.evaluation.entities import rank_entities
 from kgframework.index import KnownAnswers
 from kgframework.models.base import Model
+from kgframework.models.frequency import Frequency
+from kgframework.runner import run as running
 from kgframework.training.module import LinkPredictor
 
 CASES = {"hysae": HYSAE, "sampled": [*HYSAE, "recipe.loss=sampled", "recipe.negatives=8"], "metanir": METANIR}
@@ -46,8 +48,8 @@ def test_one_model_gives_the_same_ranks_on_any_number_of_processes(name, trained
 def test_ranks_end_with_equal_weights_and_only_the_first_writes(name, tmp_path, trained):
     def train_and_keep():
         rank = os.environ["RANK"]
-        LinkPredictor.on_train_start = lambda self: torch.save(self.state_dict(), tmp_path / f"start{rank}.pt")
-        LinkPredictor.on_train_end = lambda self: torch.save(self.state_dict(), tmp_path / f"end{rank}.pt")
+        LinkPredictor.on_fit_start = lambda self: torch.save(self.state_dict(), tmp_path / f"start{rank}.pt")
+        LinkPredictor.on_fit_end = lambda self: torch.save(self.state_dict(), tmp_path / f"end{rank}.pt")
         if rank != "0":
             os.fsync = lambda _: pytest.fail("a later rank wrote a file")
         train(*CASES[name], "trainer=ddp", f"out={tmp_path / 'run'}")
@@ -75,11 +77,40 @@ def test_two_killed_ranks_go_on_to_the_undisturbed_ranks(tmp_path, trained):
 
 
 def test_slurm_tasks_are_ranks(tmp_path, trained):
-    step = {"SLURM_JOB_ID": "1", "SLURM_NODELIST": "127.0.0.1", "SLURM_NNODES": "2", "SLURM_LOCALID": "0"}
-    shared = loopback() | step | {"SLURM_NTASKS": "2", "SLURM_STEP_NUM_TASKS": "2", "SLURM_NTASKS_PER_NODE": "1"}
-    places = [{"SLURM_PROCID": task, "SLURM_NODEID": task} for task in "01"]
+    """With the variables of `srun -n 2`, which names no number of tasks per node."""
+    step = {"SLURM_JOB_ID": "1", "SLURM_NODELIST": "127.0.0.1", "SLURM_NNODES": "1", "SLURM_NODEID": "0"}
+    shared = loopback() | step | {"SLURM_NTASKS": "2", "SLURM_STEP_NUM_TASKS": "2"}
+    places = [{"SLURM_PROCID": task, "SLURM_LOCALID": task} for task in "01"]
     tasks = [fork(train, *HYSAE, "trainer=ddp", f"out={tmp_path}", env=shared | place) for place in places]
     assert list(map(exit_code, tasks)) == [0, 0] and result_of(tmp_path)["processes"] == 2
+
+
+def test_a_model_without_epochs_shares_its_ranking_among_the_processes(tmp_path, trained):
+    def train_and_count():
+        scores = Frequency.scores
+
+        def counted(self, tables, queries, *rest):
+            asked.append(sum(map(len, queries)))
+            return scores(self, tables, queries, *rest)
+
+        asked, Frequency.scores, Model.queries_per_chunk, running.FLOOR_SCORES = [], counted, lambda *_: 7, 0
+        train(*TINY, "model=frequency", "trainer=ddp", f"out={tmp_path / 'run'}")
+        (tmp_path / os.environ["RANK"]).write_text(str(sum(asked)))
+
+    assert on_ranks(2, train_and_count) == [0, 0]
+    result, (first, second) = result_of(tmp_path / "run"), (int((tmp_path / rank).read_text()) for rank in "01")
+    assert 0 < second < first < result["valid"]["queries"] + result["test"]["queries"]
+
+
+def test_state_that_stays_on_the_cpu_is_never_broadcast(tmp_path, trained):
+    """NCCL would refuse HyperMLN's rule weights, which are its only float64 state."""
+
+    def train_as_under_nccl():
+        broadcast = distributed.broadcast
+        distributed.broadcast = lambda t, src: pytest.fail() if t.dtype == torch.float64 else broadcast(t, src)
+        train(*TINY, "model=hypermln", "model.dim=12", "trainer.max_epochs=2", "trainer=ddp", f"out={tmp_path}")
+
+    assert on_ranks(2, train_as_under_nccl) == [0, 0]
 
 
 def test_two_torchrun_nodes_finish_a_run(tmp_path):

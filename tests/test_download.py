@@ -18,7 +18,7 @@ from kgframework.data.benchmarks.catalogue import BENCHMARKS, Benchmark, dataset
 from kgframework.data.benchmarks.rebuilt import REBUILT
 from kgframework.data.named import decode
 from kgframework.errors import UserError
-from kgframework.runner.config import compose, search_path
+from kgframework.runner.config import as_overrides, compose
 
 FILES = {"train.txt": b"r\ta\tb\nr\tb\tc\n", "valid.txt": b"r\tc\ta\n", "test.txt": b"r\ta\tc\n"}
 
@@ -30,7 +30,7 @@ def sha256(content):
 @pytest.fixture
 def site(tmp_path, monkeypatch):
     """A server on loopback that publishes the benchmark `toy`."""
-    site = SimpleNamespace(files=dict(FILES), asked=[], cut_off=False, folder=tmp_path / "toy")
+    site = SimpleNamespace(files=dict(FILES), asked=[], cut_off=0, folder=tmp_path / "toy")
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
@@ -40,7 +40,7 @@ def site(tmp_path, monkeypatch):
             self.send_response(200)
             self.send_header("Content-Length", str(len(content)))
             self.end_headers()
-            self.wfile.write(content[:3] if site.cut_off else content)
+            self.wfile.write(content[:3] if len(site.asked) <= site.cut_off else content)
 
     def publish(entry, files):
         monkeypatch.setitem(BENCHMARKS, "toy", entry)
@@ -51,6 +51,7 @@ def site(tmp_path, monkeypatch):
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         site.address, site.publish = f"http://127.0.0.1:{server.server_port}", publish
         monkeypatch.setenv("KGF_DATA", str(tmp_path))
+        monkeypatch.setattr("pooch.core.time", SimpleNamespace(sleep=lambda seconds: None))
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         publish(Benchmark("tuples", site.address, ""), FILES)
         yield site
@@ -76,15 +77,20 @@ def test_several_jobs_may_fetch_at_once(site):
 
 @pytest.mark.parametrize(
     ("fault", "cause"),
-    [({"cut_off": True}, "IncompleteRead"), ({"files": {}}, "404"), ({"files": {"train.txt": b"<html>"}}, "checksum")],
+    [({"cut_off": 99}, "IncompleteRead"), ({"files": {}}, "404"), ({"files": {"train.txt": b"<html>"}}, "checksum")],
 )
 def test_a_broken_download_leaves_nothing_and_can_be_tried_again(site, fault, cause):
     vars(site).update(fault)
     with pytest.raises(UserError, match=cause):
         download.fetch("toy")
     assert held(site.folder) == {}
-    vars(site).update(files=FILES, cut_off=False)
+    vars(site).update(files=FILES, cut_off=0)
     assert held(download.fetch("toy")) == FILES
+
+
+def test_a_download_that_breaks_off_is_retried(site):
+    site.cut_off = 2
+    assert held(download.fetch("toy")) == FILES and len(site.asked) == 5
 
 
 def test_without_a_network_the_message_says_which_files_go_where(site):
@@ -182,5 +188,5 @@ def test_each_benchmark_has_a_config_and_checksums(name):
 def test_a_dataset_file_of_ones_own_can_build_on_a_benchmark(tmp_path):
     (tmp_path / "dataset").mkdir()
     (tmp_path / "dataset" / "mine.yaml").write_text("defaults: [fb_auto, _self_]\npath: here\n")
-    mine = compose(["dataset=mine", *search_path([tmp_path])])["dataset"]
+    mine = compose(["dataset=mine", *as_overrides([], [tmp_path])])["dataset"]
     assert mine == compose(["dataset=fb_auto", "dataset.path=here"])["dataset"]

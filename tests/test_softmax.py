@@ -79,7 +79,7 @@ def test_row_updates_move_a_table_as_dense_adam_without_momentum():
 
 
 def test_schedules():
-    cycle = [rate_factor(replace(RECIPE, warmup=0.25), step, 4, 2) for step in range(8)]
+    cycle = [rate_factor(replace(RECIPE, warmup=0.25), step, 4, 8) for step in range(8)]
     assert cycle == pytest.approx([1 / 2, 1, 1, 5 / 6, 4 / 6, 3 / 6, 2 / 6, 1 / 6])
     falling = replace(RECIPE, schedule="exponential", decay=0.5)
-    assert [rate_factor(falling, step, 2, 3) for step in range(6)] == [1, 1, 0.5, 0.5, 0.25, 0.25]
+    assert [rate_factor(falling, step, 2, 6) for step in range(6)] == [1, 1, 0.5, 0.5, 0.25, 0.25]

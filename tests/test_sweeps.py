@@ -1,5 +1,6 @@
 """Grids and searches."""
 
+import json
 import shlex
 import signal
 import sys
@@ -7,8 +8,9 @@ from pathlib import Path
 
 import pytest
 import yaml
-from forks import HYSAE, contents, exit_code, fork, refusal, result_of, train
+from forks import HYSAE, TINY, contents, exit_code, fork, refusal, result_of, train
 
+import kgframework
 from kgframework.cli import main
 from kgframework.runner import run, sweep
 from kgframework.runner.search import Search
@@ -28,8 +30,8 @@ def finished_in(folder):
 
 def stopping_in(job, *argv):
     """`kgf`, with a SIGTERM just before run number `job` would have finished."""
-    floor, runs = run.measure_floor, iter(range(99))
-    run.measure_floor = lambda *given: signal.raise_signal(signal.SIGTERM) if next(runs) == job else floor(*given)
+    save, runs = run.save, iter(range(99))
+    run.save = lambda *given: signal.raise_signal(signal.SIGTERM) if next(runs) == job else save(*given)
     main(argv)
 
 
@@ -74,9 +76,61 @@ def test_workers_get_a_gpu_each(monkeypatch):
     assert sorted(path.name for path in Path().iterdir()) == ["0-4", "1-6", "2-4"]
 
 
-def test_submitit_runs_a_job():
-    train("-m", *BRIEF, "hydra/launcher=submitit_local", "out=queued")
-    assert len(finished_in("queued")) == 1 and list(Path("queued/.submitit").iterdir())
+def test_submitit_queues_only_unfinished_jobs_and_the_summary_outlives_a_killed_one(capsys):
+    Path("doomed.py").write_text(
+        "import os, signal, torch\n"
+        "from kgframework.models.hysae import HySAE\n"
+        "class Doomed(HySAE):\n"
+        "    def start_epoch(self, graph, epoch, epochs):\n"
+        "        signal.raise_signal(signal.SIGTERM if 'SUBMITIT_FOLDER' in os.environ else signal.SIGCONT)\n"
+        "        epochs == 3 and signal.raise_signal(signal.SIGKILL)\n"
+    )
+    Path("hydra_plugins").mkdir()
+    Path("hydra_plugins/theirs.py").write_text("open('imported', 'w')")
+    grid = ["-m", *HYSAE, "model._target_=doomed.Doomed", "out=queued"]
+    train(*grid, "trainer.max_epochs=1")
+    assert "1 of 3 jobs did not finish" in refusal(*grid, "trainer.max_epochs=1,3,2", "hydra/launcher=submitit_local")
+    rows = [line.split() for line in capsys.readouterr().out.splitlines() if "max_epochs=" in line]
+    assert (rows[0][-1], rows[1][-1], len(rows[2])) == ("skipped", "unfinished", 4)  # SIGTERM did not end the last
+    assert len(list(Path("queued/.submitit").glob("*/*_log.out"))) == 2 and not Path("imported").exists()
+
+
+def test_a_missing_slurm_leaves_the_summary(monkeypatch, capsys):
+    train("-m", *BRIEF, "out=queued")
+    monkeypatch.setenv("PATH", "")
+    assert "1 of 2 jobs" in refusal("-m", *BRIEF, "seed=0,1", "out=queued", "hydra/launcher=submitit_slurm")
+    shown = capsys.readouterr()
+    assert "skipped" in shown.out and "srun" in shown.err and "Traceback" not in shown.err
+
+
+def test_a_repeated_sweep_names_what_it_skips_and_refuses_runs_of_an_edited_model(capsys):
+    def sweep_with(model, scale):
+        Path("edited.py").write_text(f"from edited_part import SCALE\nfrom test_train import Sum\n{model}\n")
+        Path("edited_part.py").write_text(f"SCALE = {scale}")
+        for name in "edited", "edited_part":
+            sys.modules.pop(name, None)
+        return kgframework.sweep(*TINY, "model=edited", "seed=0,1", "trainer.max_epochs=1", "out=sweep", config_dir=".")
+
+    Path("model").mkdir()
+    Path("model/edited.yaml").write_text("_target_: edited.Edited")
+    first, _ = sweep_with("class Edited(Sum): pass", 1)
+    assert "Skipping" not in capsys.readouterr().err
+    assert sweep_with("class Edited(Sum):  # a comment\n    pass", 1)[0].result == first.result
+    assert capsys.readouterr().err.count("which has finished already.\n") == 2
+    for edit in ("class Edited(Sum): pair_width = 2", 1), ("class Edited(Sum): pass", 20):
+        with pytest.raises(kgframework.UserError, match=r"(?s)code of edited.Edited has changed.*seed0.*seed1"):
+            sweep_with(*edit)
+    older = first.result | {"code": first.result["code"] | {"kgframework": "0.0.1+abc"}}
+    (first.folder / "result.json").write_text(json.dumps(older))
+    sweep_with("class Edited(Sum): pass", 1)
+    assert "made by other code (kgframework 0.0.1+abc)" in capsys.readouterr().err
+
+
+def test_hydras_own_folders_mean_out():
+    train(*BRIEF, "hydra.run.dir=one/${seed} é")
+    train("-m", *BRIEF, "hydra.sweep.dir=many")
+    assert len(finished_in("one")) == len(finished_in("many")) == 1 and Path("one/0 é").is_dir()
+    assert sorted(path.name for path in Path().iterdir()) == ["many", "one"]
 
 
 def test_a_search_outlives_failures_and_a_stop_and_writes_its_best_settings(capsys):
@@ -98,5 +152,7 @@ def test_a_search_outlives_failures_and_a_stop_and_writes_its_best_settings(caps
     main([*shlex.split(line.partition(": kgf ")[2]), "out=best"])
     assert result_of(Path("best"))["valid"]["mrr"] == max(result["valid"]["mrr"] for result in results)
     assert "lr" in yaml.safe_load(Path("search/conf/tuned/best.yaml").read_text())["recipe"]
+    runs = kgframework.search(*command[1:-2], trials=6)
+    assert [run.result["valid"]["mrr"] for run in runs] == sorted((r["valid"]["mrr"] for r in results), reverse=True)
     with pytest.raises(SystemExit, match="holds another search"):
         main([*command[:-2], "seed=1"])

@@ -34,7 +34,7 @@ def ids(fact):
 @pytest.mark.parametrize("world", [1, 2])
 @pytest.mark.parametrize("every_slot", [True, False])
 def test_an_epoch_asks_every_fact_and_none_is_in_its_own_support(world, every_slot):
-    tasks, times = Tasks(GRAPH, 8, seed=0, hidden=(0, 0), every_slot=every_slot), Counter()
+    tasks, times = Tasks(GRAPH, 8, seed=0, hidden=(0, 0), dropped=(0, 0), every_slot=every_slot), Counter()
     for rank in range(world):
         epoch = list(tasks.epoch(0, rank, world))
         assert len(epoch) == len(tasks)

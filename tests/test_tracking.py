@@ -1,16 +1,23 @@
-"""W&B, always offline, and the CSV logger."""
+"""W&B, offline or with a server on loopback, and the CSV logger."""
 
 import csv
 import json
 import logging
 import struct
+import threading
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 import wandb
+import yaml
 from toys import toy_settings
 from wandb.proto.wandb_internal_pb2 import Record
+from wandb.sdk.launch.sweeps.utils import create_sweep_command_args
 
+import kgframework
 from kgframework.cli import main
 from kgframework.errors import UserError
 from kgframework.runner import weights_and_biases
@@ -78,7 +85,9 @@ def own_home(tmp_path_factory):
 @pytest.fixture(scope="module")
 def job(tmp_path_factory):
     folder = tmp_path_factory.mktemp("job")
-    result = run(settings_with("logger.group=2024", "logger.save_model=true", "logger.samples=7"), folder)
+    result = run(
+        settings_with("logger.group=2024", "logger.save_model=true", "logger.samples=7", "logger.names=true"), folder
+    )
     (logged,) = offline_runs(folder)
     return folder, result, logged
 
@@ -87,6 +96,7 @@ def test_a_run_holds_config_curves_and_the_best_figures(job):
     _, result, logged = job
     assert (logged.group, logged.exit_codes, logged.config["model"]["dim"]) == ("2024", [0], 16)
     curve = [(entry["epoch"], entry["train/loss"]) for entry in logged.history if "train/loss" in entry]
+    assert [entry["epoch"] for entry in logged.history if "valid/mrr" in entry] == [1, 2, 3]
     assert curve == [(entry["epoch"], entry["train/loss"]) for entry in result["history"]]
     assert logged.summary["valid/mrr"] == result["valid"]["mrr"]
     assert logged.summary["test/hits@10"] == result["test"]["hits@10"]
@@ -165,17 +175,67 @@ def test_the_mode_is_chosen_without_a_prompt(monkeypatch, asked, configured, log
     assert weights_and_biases.choose_mode(asked) == chosen
 
 
-def test_a_server_out_of_reach_leaves_an_offline_run(tmp_path, monkeypatch):
-    def init(real=wandb.init, **keywords):
-        if keywords["settings"].mode == "online":
-            raise wandb.errors.CommError("timed out")
-        return real(**keywords)
+@contextmanager
+def logged_in_to(monkeypatch, status):
+    """A user with a key, and on loopback a server that answers every request with `status`."""
 
-    monkeypatch.setattr(weights_and_biases, "choose_mode", lambda mode: "online")
-    monkeypatch.setattr(wandb, "init", init)
-    with tracking(settings_with(), tmp_path):
-        pass
-    assert offline_runs(tmp_path)[0].exit_codes == [0]
+    class Server(BaseHTTPRequestHandler):
+        def do_POST(self):
+            self.rfile.read(int(self.headers["Content-Length"]))
+            self.send_error(status)
+
+        def log_message(self, *_):
+            pass
+
+    wandb.teardown()
+    with ThreadingHTTPServer(("127.0.0.1", 0), Server) as server, monkeypatch.context() as patch:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        patch.delenv("WANDB_MODE")
+        patch.setenv("WANDB_API_KEY", "a" * 40)
+        patch.setenv("WANDB_BASE_URL", f"http://127.0.0.1:{server.server_port}")
+        patch.setattr(weights_and_biases, "START_SECONDS", 1)
+        try:
+            yield
+        finally:
+            wandb.teardown()
+            server.shutdown()
+
+
+@pytest.mark.parametrize("status", [401, 503])
+def test_a_server_that_refuses_the_key_or_is_down_leaves_an_offline_run(tmp_path, monkeypatch, caplog, status):
+    with logged_in_to(monkeypatch, status):
+        run(settings_with("trainer.max_epochs=1"), tmp_path)
+    assert offline_runs(tmp_path)[0].exit_codes == [0] and "logged offline" in caplog.text
+
+
+def test_a_notebook_with_a_run_of_its_own_is_still_logged_in(tmp_path, monkeypatch):
+    with logged_in_to(monkeypatch, 401), wandb.init(mode="offline", dir=tmp_path):
+        assert weights_and_biases.choose_mode("online") == "online"
+
+
+@pytest.mark.parametrize("asked", [[], ["logger.names=true"]])
+def test_names_from_own_files_are_logged_only_when_asked_for(tmp_path, asked):
+    rows = [f"secret_{a},secret_{b},secret_{(a + b) % 3}\n" for a in range(9) for b in range(9)]
+    (facts := tmp_path / "secret.csv").write_text("secret_x,secret_y,secret_z\n" + "".join(rows))
+    folder = kgframework.train(*asked, path=facts, format="table", dim=16, max_epochs=1, out=tmp_path / "run").folder
+    uploaded = [*folder.glob("wandb/offline-run-*/*.wandb"), *folder.glob("wandb/offline-run-*/files/**/*.*")]
+    assert any(b"secret" in path.read_bytes() for path in uploaded) == bool(asked)
+    assert table(folder, "test/by_arity")
+
+
+def test_the_sweep_agents_recipe_logs_into_the_agents_run(tmp_path, monkeypatch):
+    recipe = yaml.safe_load((Path(__file__).parents[1] / "examples/wandb_sweep.yaml").read_text())
+    drawn = {key: {"value": space.get("min") or space["values"][0]} for key, space in recipe["parameters"].items()}
+    words = create_sweep_command_args({"args": drawn})["args_no_hyphens"]
+    assert recipe["command"][:3] == ["${env}", "kgf", "train"] and recipe["command"][-1] == "${args_no_hyphens}"
+    monkeypatch.setenv("WANDB_SWEEP_ID", "sweep")
+    monkeypatch.setenv("WANDB_RUN_ID", "handed_out")
+    wandb.teardown()  # it has read the environment
+    main([*recipe["command"][2:-1], *words, "dataset.size=100", "trainer.max_epochs=1", f"out={tmp_path}"])
+    wandb.teardown()
+    (logged,) = offline_runs(tmp_path)
+    assert logged.id == "handed_out" and logged.summary[recipe["metric"]["name"]] > 0
+    assert all(flatten(logged.config)[key] == given["value"] for key, given in drawn.items())
 
 
 @pytest.mark.parametrize("override", ["logger.mode=ofline", "logger.project=a/b", f"logger.tags=[{'x' * 65}]"])
@@ -191,9 +251,12 @@ def test_the_dashboard_is_refused_offline():
 
 
 def test_csv_curves_survive_a_resume(tmp_path):
-    for losses in {1: -0.5, 2: 9.0, 3: 9.0}, {2: 0.25}:
-        with tracking(toy_settings(), tmp_path) as (logger, _):
-            for epoch, loss in losses.items():
-                logger.log_metrics({"epoch": epoch, "loss": loss} | ({"mrr": 1.0} if epoch == 2 else {}))
+    with tracking(toy_settings(), tmp_path) as (logger, _):
+        logger.log_metrics({"lr": 0.5})
+        for epoch, loss in enumerate([-0.5, 9.0, 9.0]):
+            logger.log_metrics({"epoch": epoch, "train/loss": loss})
+    with tracking(toy_settings(), tmp_path, history=[{"epoch": 1, "train/loss": -0.5}]) as (logger, _):
+        logger.log_metrics({"epoch": 1, "mrr": 1.0})
+        logger.log_metrics({"epoch": 1, "train/loss": 0.25})
     rows = list(csv.reader((tmp_path / "metrics.csv").read_text().splitlines()))
-    assert rows == [["epoch", "loss", "mrr"], ["1", "-0.5", ""], ["2", "0.25", "1.0"]]
+    assert rows == [["epoch", "lr", "train/loss", "mrr"], ["1", "0.5", "-0.5", ""], ["2", "", "0.25", "1.0"]]

@@ -135,7 +135,13 @@ def test_changed_facts_are_noticed_whether_or_not_the_run_had_finished():
         ("seed=-1", "seed must be at least 0"),
         ("test=3", "test must be true or false"),
         ("~seed", "needs the setting seed"),
-        ("trainer.max_epochs=0", "above 0"),
+        ("trainer.max_epochs=-1", "at least 0"),
+        ("+trainer.precision=bf16-mixed", "Use recipe.precision"),
+        ("+trainer.callbacks=[]", "Use callbacks=NAME"),
+        ("+trainer.overfit_batches=1", "cannot obey trainer.overfit_batches"),
+        ("callbacks=early_stopping +callbacks.early_stopping.patiense=1", "Did you mean 'patience'"),
+        ("callbacks=early_stopping callbacks.early_stopping.mode=best", "`mode` can be"),
+        ("hydra.run.dir=elsewhere", "Name one folder"),
         ("seed=0,1", "add -m"),
         ("hysae_e", "Write key=value"),
         ("dataset.path=facts.tsv", "add dataset=files"),
@@ -202,7 +208,7 @@ def test_training_from_python():
     assert (saved["model"]["dim"], saved["recipe"]["lr"], run.result["epochs"]) == (4, 0.5, 1)
     entity = run.predictor.dataset.vocabulary.entities[0]
     assert len(run.predict("born_in", entity, "?", top=2)) == 2
-    with pytest.raises(UserError, match="Did you mean 'max_epochs'"):
+    with pytest.raises(UserError, match=r"Did you mean .*'max_epochs'"):
         kgframework.train(epochs=3)
 
 

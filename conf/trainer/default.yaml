@@ -1,4 +1,4 @@
-# Keywords of Lightning's Trainer.
+# Keywords of Lightning's Trainer. docs/lightning.md lists those that +trainer.KEY=VALUE can add.
 accelerator: auto
 devices: 1
 num_nodes: 1

@@ -2,12 +2,10 @@
 
 import os
 import shlex
-from importlib.util import find_spec
 
-from kgframework.cli.train import make_parser, read_overrides, take_out
-from kgframework.errors import UserError
+from kgframework.cli.train import make_parser
 from kgframework.runner import sweep
-from kgframework.runner.logs import logging_to_terminal
+from kgframework.runner.config import as_overrides
 from kgframework.runner.overrides import key_of
 from kgframework.runner.summary import show_search
 
@@ -26,23 +24,12 @@ def main(argv: list[str]) -> None:
         "--trials", "-n", type=int, default=20, metavar="N", help="trials in all, earlier ones included"
     )
     args = parser.parse_intermixed_args(argv)
-    if not find_spec("optuna"):
-        raise UserError("A search needs Optuna: pip install 'kgframework[search]'")
-    from kgframework.runner.search import BEST, Search
-
-    overrides, folder = take_out(read_overrides(args, many=False), "search")
-    search = Search(overrides, folder)
-    with logging_to_terminal():
-        if args.jobs > 1:
-            accelerator = search.settings["trainer"]["accelerator"]
-            sweep.spread(["search", f"--trials={args.trials}", *overrides], args.jobs, accelerator)
-        search.run(args.trials)  # after workers, only what one of them has left
+    search = sweep.run_search(as_overrides(args.overrides, args.config_dir), args.trials, args.jobs)
     if sweep.WORKER in os.environ:
         return
-    if not (trials := search.ranked()):
-        raise UserError(
-            f"No trial in {folder} came to a result. Mend the cause, then raise --trials or delete the folder."
-        )
+    from kgframework.runner.search import BEST
+
+    trials, folder = search.ranked(), search.folder
     rest = [override for override in search.write_best() if key_of(override) != "hydra.searchpath"]
     folders = [word for path in [*args.config_dir, str(folder / "conf")] for word in ("--config-dir", path)]
     show_search(

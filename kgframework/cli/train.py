@@ -7,7 +7,6 @@ import sys
 import textwrap
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import hydra
 from hydra.core.utils import env_override
@@ -17,12 +16,11 @@ from omegaconf import DictConfig
 from kgframework.cli import plain_errors
 from kgframework.errors import UserError
 from kgframework.runner import sweep
-from kgframework.runner.config import CONF, GROUPS, compose, options, own_hydra, search_path
+from kgframework.runner.config import CONF, GROUPS, as_overrides, compose, options, own_hydra
 from kgframework.runner.launch import Job, checked, launch
 from kgframework.runner.logs import logging_to_terminal
-from kgframework.runner.overrides import key_of, parse, quote_path, to_override
-from kgframework.runner.summary import show, show_run, show_sweep
-from kgframework.runs import read_result
+from kgframework.runner.overrides import OUT_KEYS, key_of, to_override
+from kgframework.runner.summary import show, show_run
 
 EXAMPLES = """\
 examples:
@@ -50,19 +48,6 @@ def make_parser(command: str, description: str, examples: str) -> argparse.Argum
     return parser
 
 
-def read_overrides(args: argparse.Namespace, many: bool) -> list[str]:
-    if str(Path.cwd()) not in sys.path:  # where the class of a user's own model may lie
-        sys.path.append(str(Path.cwd()))
-    return [*(quote_path(override, many) for override in args.overrides), *search_path(args.config_dir)]
-
-
-def take_out(overrides: list[str], kind: str) -> tuple[list[str], Path]:
-    """The folder of a sweep or a search, and its overrides with `out` spelled out."""
-    given = [override.value() for override in parse(overrides) if override.key_or_group == "out"]
-    folder = Path(str(given[-1])).expanduser() if given and given[-1] else sweep.default_folder(kind, overrides)
-    return [*(override for override in overrides if key_of(override) != "out"), f"out={to_override(folder)}"], folder
-
-
 def main(argv: list[str]) -> None:
     parser = make_parser("train", "Train, validate and test a model, or a grid of them.", EXAMPLES)
     parser.add_argument("--multirun", "-m", action="store_true", help="run every combination of a,b,c lists")
@@ -71,18 +56,19 @@ def main(argv: list[str]) -> None:
     parser.add_argument("--info", "-i", nargs="?", const="all", help="Hydra's account of how it finds the settings")
     args = parser.parse_intermixed_args(argv)
     many = args.multirun or "hydra.mode=MULTIRUN" in args.overrides
-    overrides = read_overrides(args, many)
+    overrides = as_overrides(args.overrides, args.config_dir, many)
     if args.cfg or args.info:
         compose(overrides)
         flags = ["--cfg", args.cfg, *["--resolve"] * args.resolve] if args.cfg else ["--info", args.info]
         _call_hydra(_run, [*overrides, *flags])
     elif many:
-        _sweep(*take_out(overrides, "sweep"), args.jobs)
+        _sweep(*sweep.with_folder(overrides, "sweep"), args.jobs)
     elif args.jobs != 1:
         raise UserError("--jobs spreads a sweep, so it needs -m. For one run on several devices, use trainer=ddp.")
     else:
-        checked(overrides)
-        _call_hydra(_run, overrides)
+        out = checked(overrides).settings["out"]  # it may come from hydra.run.dir, where Hydra would make a folder
+        rest = [override for override in overrides if key_of(override) not in OUT_KEYS]
+        _call_hydra(_run, [*rest, f"out={to_override(out)}", "hydra.run.dir=.", "hydra.sweep.dir=."])
 
 
 def _call_hydra(job: Callable[[DictConfig], None], arguments: list[str]) -> None:
@@ -111,33 +97,8 @@ def _run(config: DictConfig) -> None:
         show(*sample_lines(folder, job.settings["model"]["_target_"], job.settings["test"]))
 
 
-def _sweep_job(config: DictConfig) -> None:
-    """A launcher may call this on another machine."""
-    job = Job.of(config)
-    with logging_to_terminal():
-        try:
-            sweep.launch_job(job)
-        except Exception as error:
-            sweep.report_failure(sweep.job_folder(job).name, error)
-
-
-def run_sweep(overrides: list[str], workers: int) -> dict[Path, dict[str, Any] | None]:
-    """Run what is unfinished of a grid whose `overrides` give `out`. Returns each job's result, by its folder."""
-    jobs = sweep.plan(overrides)
-    if unfinished := [job for folder, job in jobs.items() if not read_result(folder)]:
-        if workers > 1:
-            with logging_to_terminal():
-                sweep.spread(["train", "-m", *overrides], workers, unfinished[0].settings["trainer"]["accelerator"])
-        else:
-            _call_hydra(_sweep_job, ["--multirun", *overrides])
-    results = {folder: read_result(folder) for folder in jobs}
-    if sweep.WORKER not in os.environ:
-        show_sweep([(job.overrides, results[folder]) for folder, job in jobs.items()])
-    return results
-
-
 def _sweep(overrides: list[str], folder: Path, workers: int) -> None:
-    results = list(run_sweep(overrides, workers).values())
+    results = list(sweep.run_sweep(overrides, workers).values())
     if sweep.WORKER in os.environ:
         return
     if any(results):

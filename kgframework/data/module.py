@@ -1,28 +1,26 @@
 """The Lightning DataModule: a dataset on the device, and the stream of batches or tasks that is trained on."""
 
+from collections import UserList
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import Protocol
+from typing import Any
 
 import torch
 from lightning import LightningDataModule, Trainer
+from torch import Tensor
 
-from kgframework.facts import Batch, Dataset, Graph
+from kgframework.data.batches import Batches
+from kgframework.data.tasks import Tasks
+from kgframework.facts import Batch, Dataset, Split
 from kgframework.index import KnownAnswers
 
-
-class Sampler(Protocol):
-    """Gives every process the same number of steps, which depend on nothing but its seed and these arguments."""
-
-    def __len__(self) -> int: ...
-
-    def epoch(self, epoch: int, rank: int, world: int) -> Iterator[Batch]: ...
+PREDICTED_AT_ONCE = 256
 
 
 class Epochs:
-    """A sampler as Lightning iterates it."""
+    """A sampler as Lightning iterates it. Every process gets the same number of steps."""
 
-    def __init__(self, sampler: Sampler, trainer: Trainer) -> None:
+    def __init__(self, sampler: Batches | Tasks, trainer: Trainer) -> None:
         self.sampler, self.trainer = sampler, trainer
 
     def __len__(self) -> int:
@@ -34,25 +32,43 @@ class Epochs:
 
 
 class GraphDataModule(LightningDataModule):
-    def __init__(self, dataset: Dataset, make_sampler: Callable[[Graph], Sampler]) -> None:
+    """Batches follow the recipe and the seed of the `LinkPredictor`. On inductive data, `tasks` draws them."""
+
+    trainer: Any
+
+    def __init__(self, dataset: Dataset, tasks: Callable[..., Tasks] = Tasks) -> None:
         super().__init__()
-        self.dataset, self.make_sampler = dataset, make_sampler
+        self.dataset, self.tasks = dataset, tasks
+        self.device: torch.device | None = None
 
     def setup(self, stage: str) -> None:
-        assert self.trainer is not None
-        self.place(self.trainer.strategy.root_device)
-        self.sampler = self.make_sampler(self.train)
+        if self.device != self.trainer.strategy.root_device:  # what `fit` has indexed also serves `test`
+            self.place(self.trainer.strategy.root_device)
 
     def place(self, device: torch.device) -> None:
-        dataset = self.dataset
+        dataset, self.device = self.dataset, device
         self.train, self.valid, self.test = dataset.train.to(device), dataset.valid.to(device), dataset.test.to(device)
         if dataset.valid.graph is dataset.test.graph is dataset.train:  # it stays one graph, which is indexed once
             self.valid, self.test = (replace(split, graph=self.train) for split in (self.valid, self.test))
         self.known = KnownAnswers.of(dataset.known.to(device))
 
     def train_dataloader(self) -> Epochs:
-        assert self.trainer is not None
-        return Epochs(self.sampler, self.trainer)
+        recipe, seed = self.trainer.lightning_module.recipe, self.trainer.lightning_module.seed
+        if self.dataset.inductive:
+            return Epochs(self.tasks(self.train, batch_size=recipe.batch_size, seed=seed), self.trainer)
+        return Epochs(Batches(self.train, recipe.examples, recipe.batch_size, recipe.grouped, seed), self.trainer)
 
-    def transfer_batch_to_device(self, batch: Batch, device: torch.device, dataloader_idx: int) -> Batch:
+    def val_dataloader(self) -> UserList[Split]:
+        """A held-out split is one batch: the evaluator cuts it into chunks, and shares them among the processes."""
+        return UserList([self.valid])  # Lightning would take a list for one of loaders
+
+    def test_dataloader(self) -> UserList[Split]:
+        return UserList([self.test])
+
+    def predict_dataloader(self) -> UserList[Tensor]:
+        """The slots of the test facts, a share for each process."""
+        slots = torch.arange(self.test.facts.slots, device=self.device)
+        return UserList(slots[self.trainer.global_rank :: self.trainer.world_size].split(PREDICTED_AT_ONCE))
+
+    def transfer_batch_to_device(self, batch: Any, device: torch.device, dataloader_idx: int) -> Any:
         return batch  # it was cut there

@@ -25,7 +25,7 @@ class Tasks:
         seed: int,
         support: int = 30,
         hidden: Sequence[float] = (0.3, 0.8),
-        dropped: Sequence[float] = (0.0, 0.0),
+        dropped: Sequence[float] = (0.0, 0.5),
         every_slot: bool = True,
     ) -> None:
         if not isinstance(support, int) or support < 1:

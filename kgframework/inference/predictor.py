@@ -33,9 +33,9 @@ log = logging.getLogger(__name__)
 def load(run: str | Path, *, trust: str | None = None, device: str | torch.device = "cpu") -> "Predictor":
     """Open a run folder or its model.pt. `trust` is the dotted path of a model's class from outside the package."""
     try:
-        torch.empty(0, device=device)
-    except (RuntimeError, AssertionError, ImportError):
-        raise UserError(f"There is no device {str(device)!r} here. Take cpu, or cuda if you have a GPU.") from None
+        torch.empty(0, dtype=torch.float64, device=device)  # scores need float64, which Apple's mps lacks
+    except (TypeError, RuntimeError, AssertionError, ImportError):
+        raise UserError(f"There is no device {str(device)!r} with float64 here. Take cpu, or cuda for a GPU.") from None
     saved = read(run, trust)
     return Predictor(saved.model, saved.graph, device, dataset=saved.dataset, settings=saved.settings)
 

@@ -41,6 +41,7 @@ class Model(nn.Module):
     def __init__(self, encoder: nn.Module) -> None:
         super().__init__()
         self.encoder = encoder
+        self._logged: dict[str, tuple[Tensor | float, int]] = {}  # a sum and a count for each name
 
     # What a subclass writes
 
@@ -64,7 +65,16 @@ class Model(nn.Module):
     def start_epoch(self, graph: Graph, epoch: int, epochs: int) -> None:
         """Called with the training graph before each epoch. What must survive a resume is kept in buffers."""
 
+    def log(self, name: str, value: Tensor | float) -> None:
+        """Call this from `loss`, and the mean of `value` over each epoch is logged as train/NAME."""
+        total, count = self._logged.get(name, (0.0, 0))
+        self._logged[name] = total + (value.detach().float() if isinstance(value, Tensor) else value), count + 1
+
     # What the framework calls
+
+    def take_logged(self) -> dict[str, float]:
+        logged, self._logged = self._logged, {}
+        return {name: float(total) / count for name, (total, count) in logged.items()}
 
     def encode(self, graph: Graph) -> Tables:
         return self.encoder(graph)

@@ -5,12 +5,14 @@ import hashlib
 import inspect
 import io
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from hydra.core.config_store import ConfigStore
+from lightning import Callback
+from lightning.pytorch.loggers import Logger
 
 from kgframework.data.readers.sources import read_rows
 from kgframework.errors import UserError, unknown
@@ -18,11 +20,15 @@ from kgframework.files import replacing
 from kgframework.inference.predictor import Predictor, load
 from kgframework.inference.results import Answers
 from kgframework.models.presets import preset_of
-from kgframework.runner.config import GROUPS, Settings, compose, flatten, own_hydra, search_path
+from kgframework.runner.checks import TRAINER_KEYS
+from kgframework.runner.code import describe_code
+from kgframework.runner.config import GROUPS, Settings, as_overrides, compose, flatten, own_hydra
 from kgframework.runner.folder import RUNS
 from kgframework.runner.launch import checked, launch
 from kgframework.runner.logs import logging_to_terminal
-from kgframework.runner.overrides import key_of, quote_path, to_override
+from kgframework.runner.overrides import key_of, to_override
+from kgframework.runner.sweep import job_folder, run_search, run_sweep, with_folder
+from kgframework.runs import read_run
 
 
 @dataclass(frozen=True)
@@ -53,24 +59,70 @@ def train(*overrides: str, config_dir: str | Path | None = None, **keywords: Any
         train("model=ram", "recipe.lr=0.01")                    overrides as on the command line
         train(model=MyModel, dim=64)                            a class of your own, with its default keywords
 
+        train(callbacks=[EarlyStopping(...)], logger=MyLogger())  Lightning's objects, or names from conf/
+
     `config_dir` is a folder of your own configs.
     """
-    given = [*map(quote_path, overrides), *search_path([config_dir] if config_dir else [])]
+    describe_code.cache_clear()  # a notebook may have reloaded the model's module
+    objects = _take_objects(keywords)
+    given = as_overrides(overrides, [config_dir] if config_dir else [])
     if isinstance(keywords.get("model"), type):
         keywords["model"] = preset_of(keywords["model"]) or _register(keywords["model"])
     for group in GROUPS:
-        if isinstance(keywords.get(group), str):
+        if isinstance(keywords.get(group), str | list):
             given.append(f"{group}={to_override(keywords.pop(group))}")
     flat = {key: _saved(value) if hasattr(value, "columns") else value for key, value in flatten(keywords).items()}
     if flat.keys() & {"path", "dataset.path"} and "dataset" not in map(key_of, given):
         given.append("dataset=files")
-    keys = flatten(compose(given))
-    given += [f"{_full_key(key, keys)}={to_override(value)}" for key, value in flat.items()]
+    keys = flatten(compose(given)) | {f"trainer.{key}": None for key in TRAINER_KEYS}
+    for keyword, value in flat.items():
+        key = _full_key(keyword, keys)
+        given.append(f"{'++' if key.startswith('trainer.') else ''}{key}={to_override(value)}")
 
-    job = checked(given)
+    job = replace(checked(given), objects=objects)
+    job.settings["callbacks"] |= {f"given_{i}": _describe(o) for i, o in enumerate(objects) if isinstance(o, Callback)}
     folder = job.own_folder()
     with logging_to_terminal():
-        return Trained(folder.absolute(), launch(job, folder), job.settings)
+        result = launch(job, folder)  # under torchrun, only the first process has written it
+    return Trained(folder.absolute(), result, job.settings)
+
+
+def sweep(*overrides: str, config_dir: str | Path | None = None, jobs: int = 1) -> list[Trained]:
+    """Do what `kgf train -m` does, as in `sweep("model=ram,hysae_e", "seed=0,1")`. Returns the finished runs."""
+    describe_code.cache_clear()
+    given, _ = with_folder(as_overrides(overrides, [config_dir] if config_dir else [], sweep=True), "sweep")
+    return [_trained(folder) for folder, result in run_sweep(given, jobs).items() if result]
+
+
+def search(*overrides: str, trials: int = 20, config_dir: str | Path | None = None, jobs: int = 1) -> list[Trained]:
+    """Do what `kgf search` does, and return the trials' runs, best first."""
+    describe_code.cache_clear()
+    done = run_search(as_overrides(overrides, [config_dir] if config_dir else []), trials, jobs)
+    done.write_best()
+    return [_trained(job_folder(checked(done.overrides(trial.params)))) for trial in done.ranked()]
+
+
+def _trained(folder: Path) -> Trained:
+    run = read_run(folder)
+    return Trained(folder.absolute(), run.result, run.settings)
+
+
+def _take_objects(keywords: dict[str, Any]) -> list[Any]:
+    """Take callbacks and loggers out of `keywords`, and leave the names of files in conf/."""
+    objects = []
+    for group, kind in ("callbacks", Callback), ("logger", Logger):
+        items = keywords[group] if isinstance(keywords.get(group), list | tuple) else [keywords.get(group)]
+        if made := [item for item in items if isinstance(item, kind)]:
+            objects += made
+            keywords[group] = [item for item in items if item not in made] or ("csv" if kind is Logger else "none")
+    return objects
+
+
+def _describe(callback: Callback) -> str:
+    """What tells this callback from another in config.yaml, so that a run is not taken for one with other callbacks."""
+    values = {name: getattr(callback, name, None) for name in inspect.signature(type(callback)).parameters}
+    plain = [f"{k}={v!r}" for k, v in values.items() if isinstance(v, int | float | str) and k != "dirpath"]
+    return f"{type(callback).__name__}({', '.join(plain)})"
 
 
 def _saved(frame: Any) -> Path:

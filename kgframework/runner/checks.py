@@ -3,13 +3,17 @@
 import inspect
 import json
 import re
+import sys
 from collections.abc import Callable, Mapping
+from importlib.util import find_spec
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Annotated, Any, Literal
 
+import hydra
 import yaml
-from pydantic import Field, PositiveInt, TypeAdapter, ValidationError
+from hydra.errors import InstantiationException
+from pydantic import Field, NonNegativeInt, PositiveInt, TypeAdapter, ValidationError
 
 from kgframework.errors import UserError, unknown
 from kgframework.recipe import Recipe
@@ -20,9 +24,26 @@ NARROWER = {
     "seed": Annotated[int, Field(ge=0, lt=2**63)],
     "trainer.accelerator": Literal["auto", "cpu", "gpu", "cuda"],
     "trainer.strategy": Literal["auto", "ddp"],
-    "trainer.max_epochs": PositiveInt,
+    "trainer.max_epochs": NonNegativeInt,
     "trainer.num_nodes": PositiveInt,
     "trainer.devices": PositiveInt | Annotated[list[int], Field(min_length=1)] | Literal["auto", -1],
+}
+PLACEMENT = ("accelerator", "devices", "num_nodes", "strategy")  # the runner acts on these, and Lightning on the rest
+TRAINER_KEYS = (
+    *PLACEMENT,
+    *("max_epochs", "min_epochs", "max_steps", "max_time", "fast_dev_run", "limit_train_batches"),
+    *("accumulate_grad_batches", "gradient_clip_val", "gradient_clip_algorithm", "sync_batchnorm"),
+    *("check_val_every_n_epoch", "num_sanity_val_steps", "deterministic", "benchmark", "detect_anomaly"),
+    *("log_every_n_steps", "profiler", "enable_progress_bar", "enable_model_summary"),
+)
+INSTEAD = {  # for keys of Lightning's Trainer that a run cannot obey
+    "precision": "recipe.precision=float32 or bfloat16",
+    "callbacks": "callbacks=NAME, or in Python train(callbacks=[...])",
+    "logger": "logger=NAME, or in Python train(logger=...)",
+    "val_check_interval": "recipe.validate_every=EPOCHS",
+    "limit_val_batches": "recipe.validation_queries=COUNT",
+    "limit_test_batches": "test=false",
+    "default_root_dir": "out=FOLDER",
 }
 WORDS = {  # for pydantic's
     "a valid boolean": "true or false",
@@ -48,6 +69,8 @@ def check_settings(settings: Settings) -> None:
             raise UserError(f"A run needs the setting {key}.")
         check_value(key, (settings | flat)[key], kind)
     check_keywords("recipe", Recipe, settings["recipe"])
+    if "_target_" not in settings["logger"]:
+        check_value("logger", settings["logger"].get("name"), Literal["wandb", "csv"])
 
 
 def check_targets(settings: Settings) -> None:
@@ -57,6 +80,30 @@ def check_targets(settings: Settings) -> None:
     for section in ("model", "dataset", "tasks"):
         check_keywords(section, _target(section, settings[section]), _keywords(settings[section]))
     check_keywords("trainer", Trainer, settings["trainer"])
+    for key in settings["trainer"].keys() - TRAINER_KEYS:
+        instead = INSTEAD.get(key, "a Trainer of your own, as docs/lightning.md shows")
+        raise UserError(f"A run cannot obey trainer.{key}. Use {instead}.")
+    if settings["trainer"].get("limit_train_batches") == 0:
+        raise UserError("trainer.limit_train_batches must be above 0. To train nothing, use trainer.max_epochs=0.")
+    make_callbacks(settings)
+
+
+def make_callbacks(settings: Settings) -> list[Any]:
+    """An entry that is null is switched off, and one that is text describes an object from Python."""
+    if "_target_" in settings["callbacks"]:
+        raise UserError("Each callback needs a name of your choice, with `_target_` and its keywords under that.")
+    entries = {name: entry for name, entry in settings["callbacks"].items() if isinstance(entry, dict)}
+    return [instantiate(f"callbacks.{name}", entry) for name, entry in entries.items()]
+
+
+def instantiate(section: str, settings: Settings) -> Any:
+    """Make a callback or a logger. Its keywords may hold a `_target_` of their own."""
+    plain = {key: value for key, value in _keywords(settings).items() if not isinstance(value, dict | None)}
+    check_keywords(section, _target(section, settings), plain)
+    try:
+        return hydra.utils.instantiate(settings, _convert_="all")
+    except InstantiationException as error:
+        raise UserError(f"Cannot make the {section}: {error.__cause__ or error}") from None
 
 
 def build(settings: Settings, *args: Any, **extra: Any) -> Any:
@@ -70,8 +117,12 @@ def _keywords(settings: Settings) -> Settings:
 
 def _target(section: str, settings: Settings) -> Callable[..., Any]:
     if "_target_" not in settings:
-        raise UserError(f"The {section}'s YAML file needs a line such as `_target_: my_file.MyClass`.")
+        raise UserError(f"The settings of {section} need a line such as `_target_: my_file.MyClass`.")
     try:
+        # The working directory may be someone else's, so code is looked for there only if the settings ask for it.
+        package = settings["_target_"].partition(".")[0]
+        if package not in sys.modules and not find_spec(package):
+            sys.path.append(str(Path.cwd()))
         return resolve_name(settings["_target_"])
     except (ImportError, AttributeError, ValueError) as error:
         raise UserError(

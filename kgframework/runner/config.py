@@ -21,9 +21,9 @@ from omegaconf.errors import OmegaConfBaseException
 from kgframework.data.benchmarks.catalogue import dataset_configs
 from kgframework.errors import UserError, unknown
 from kgframework.files import CONF
-from kgframework.runner.overrides import key_of, parse, to_override
+from kgframework.runner.overrides import key_of, parse, quote_path, to_override
 
-GROUPS = ("model", "dataset", "recipe", "trainer", "logger")
+GROUPS = ("model", "dataset", "recipe", "trainer", "logger", "callbacks")
 LAYERS = ("per_model", "tuned")  # optional files that refine a recipe
 TUNABLE = ("model.", "recipe.", "tasks.", "trainer.max_epochs")  # the keys that those files and searches set
 
@@ -48,13 +48,14 @@ def flatten(settings: Mapping[str, Any], prefix: str = "") -> Settings:
     return flat
 
 
-def search_path(folders: Sequence[str | Path]) -> list[str]:
-    """The override that adds the user's own `folders` of configs to ours."""
-    paths = [Path(folder).expanduser().resolve() for folder in folders]
+def as_overrides(typed: Sequence[str], config_dirs: Sequence[str | Path], sweep: bool = False) -> list[str]:
+    """Hydra's overrides for the settings that a user has `typed`, and for the user's own folders of configs."""
+    paths = [Path(folder).expanduser().resolve() for folder in config_dirs]
     for path in paths:
         if not path.is_dir():
             raise UserError(f"There is no folder of configs at {path}.")
-    return [f"hydra.searchpath={to_override([f'file://{path}' for path in paths])}"] if paths else []
+    search_path = [f"hydra.searchpath={to_override([f'file://{path}' for path in paths])}"] if paths else []
+    return [*(quote_path(override, sweep) for override in typed), *search_path]
 
 
 def options(group: str) -> list[str]:

@@ -11,31 +11,32 @@ import subprocess
 import sys
 import threading
 import traceback
+from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from multiprocessing.connection import Connection, Pipe, wait
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 from kgframework.errors import UserError
 from kgframework.runner.config import Settings
 from kgframework.runner.faults import explained, how_to_continue
 from kgframework.runner.logs import logging_to_file, logging_to_terminal
+from kgframework.training.cluster import share_of_cores
 
 GRACE_SECONDS = 15  # for the first rank to close its tracker
 
 
-def run_on_ranks(settings: Settings, folder: Path, count: int, lock: IO[str]) -> dict[str, Any]:
-    """Run the job on `count` processes, which inherit the folder's `lock`. The first to fail ends them all."""
+def run_on_ranks(count: int, settings: Settings, folder: Path, objects: Sequence[Any]) -> dict[str, Any]:
+    """Run the job on `count` processes. The first to fail ends them all."""
     from torch.distributed import TCPStore
 
     listener = socket.create_server(("127.0.0.1", 0))
     host, port = listener.getsockname()
     store = TCPStore(host, port, is_master=True, wait_for_workers=False, master_listen_fd=listener.detach())
     environment = {
-        "OMP_NUM_THREADS": str(max((os.cpu_count() or 1) // count, 1)),
         "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
         "TORCH_CPP_LOG_LEVEL": "ERROR",  # or DDP remarks on every model that happens to use all its parameters
-        **os.environ,
+        **share_of_cores(count),
         "MASTER_ADDR": host,
         "MASTER_PORT": str(store.port),
         "TORCHELASTIC_USE_AGENT_STORE": "True",  # the ranks meet at our store
@@ -52,10 +53,10 @@ def run_on_ranks(settings: Settings, folder: Path, count: int, lock: IO[str]) ->
                 process = subprocess.Popen(
                     [sys.executable, "-P", "-m", __name__, str(theirs.fileno())],
                     env=environment | {"RANK": str(rank), "LOCAL_RANK": str(rank)},
-                    pass_fds=[theirs.fileno(), lock.fileno()],
+                    pass_fds=[theirs.fileno()],
                 )
             stack.callback(_end, process, GRACE_SECONDS if rank == 0 else 0)
-            ours.send((settings, folder))
+            ours.send((settings, folder, objects))
             ranks[ours] = rank, process
 
         results: dict[int, dict[str, Any]] = {}
@@ -82,7 +83,7 @@ def _receive(pipe: Any, rank: int, process: subprocess.Popen[bytes], folder: Pat
 
 
 def _end(process: subprocess.Popen[bytes], grace: float) -> None:
-    process.terminate()
+    process.send_signal(signal.SIGUSR1)
     with suppress(subprocess.TimeoutExpired):
         process.wait(grace)
     process.kill()
@@ -91,9 +92,10 @@ def _end(process: subprocess.Popen[bytes], grace: float) -> None:
 
 def _work(pipe: Connection) -> None:
     """The life of a rank: it receives a job, and sends back the result or the error."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the launcher gets it too, and ends the ranks
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))
-    settings, folder = pipe.recv()
+    for number in signal.SIGINT, signal.SIGTERM, signal.SIGUSR2:  # the launcher gets these too, and decides for all
+        signal.signal(number, signal.SIG_IGN)
+    signal.signal(signal.SIGUSR1, lambda *_: sys.exit(143))
+    settings, folder, objects = pipe.recv()
 
     def end_with_launcher() -> None:
         wait([pipe])
@@ -108,7 +110,7 @@ def _work(pipe: Connection) -> None:
             stack.enter_context(logging_to_file(folder))
         try:
             with explained(folder):
-                outcome: Any = run(settings, folder)
+                outcome: Any = run(settings, folder, objects=objects)
         except UserError as error:
             outcome = error
         except Exception:

@@ -23,14 +23,16 @@ def how_to_continue(folder: Path) -> str:
 
 @contextmanager
 def stoppable(advice: str) -> Iterator[None]:
-    """End on Ctrl-C with `KeyboardInterrupt` and on SIGTERM with code 143. Lightning would exit with 1 and with 0."""
+    """End on Ctrl-C with `KeyboardInterrupt` and on SIGTERM with code 143, whatever Lightning makes of them."""
     received: list[int] = []
 
     def stop(number: int, _: object) -> None:
         received.append(number)
         raise SystemExit(128 + number)
 
-    signals = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+    signals = [signal.SIGINT, signal.SIGTERM] if threading.current_thread() is threading.main_thread() else []
+    # A handler of the host's own stays: under submitit, SIGTERM only announces the signal that requeues the job.
+    signals = [number for number in signals if number == signal.SIGINT or not callable(signal.getsignal(number))]
     previous = {number: signal.signal(number, stop) for number in signals}
     try:
         yield
@@ -64,6 +66,8 @@ def _explanation(error: BaseException, folder: Path) -> str | None:
         path = Path(error.filename).absolute()
         if path.is_relative_to(folder.absolute()) or folder.absolute().is_relative_to(path):
             return f"Cannot write {error.filename} ({error.strerror}). Give out=FOLDER a place that you can write to."
+    if type(error).__name__ == "MisconfigurationException":  # Lightning is too slow to import here
+        return f"Lightning refuses these settings: {error}"
     if isinstance(error, MemoryError) or any(s in str(error) for s in ("out of memory", "can't allocate memory")):
         return "Memory ran out. Start a run with a smaller model or recipe.batch_size, or with recipe.loss=sampled."
     return None

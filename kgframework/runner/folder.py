@@ -1,17 +1,20 @@
 """The run folder: its name, and whose it is."""
 
-import fcntl
+import errno
 import hashlib
 import itertools
 import re
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
+
+from filelock import FileLock, SoftFileLease, Timeout
 
 from kgframework.errors import UserError
 from kgframework.inference.migrations import migrate_settings
+from kgframework.runner.code import describe_code, model_changed
 from kgframework.runner.config import TUNABLE, Settings, flatten
 from kgframework.runner.overrides import expand, key_of, parse
 from kgframework.runs import CHECKPOINT, CONFIG, LOG, MODEL, RANKS, RESULT, RUN_FORMAT, check_format, read_settings
@@ -19,6 +22,8 @@ from kgframework.runs import CHECKPOINT, CONFIG, LOG, MODEL, RANKS, RESULT, RUN_
 OUTPUTS = (RESULT, CHECKPOINT, MODEL, RANKS, "metrics.csv")
 RUNS = Path("runs")
 IMMATERIAL = ("out", "logger", "hydra")  # sections with no bearing on a result
+NO_FLOCK = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP, 524)  # Lustre, NFS, others, and Cray DVS's ENOTSUPP
+LEASE_SECONDS = 20.0
 WAY_ON = "Choose another out, or delete that folder."
 
 
@@ -94,30 +99,57 @@ def settings_in(folder: Path, settings: Settings, overrides: Sequence[str]) -> S
     return settings
 
 
-def check_origin(record: dict[str, Any], checksum: str | None, folder: Path) -> None:
-    """Refuse a result or checkpoint that comes from a newer kgframework, or from other data than `checksum`'s."""
+def check_origin(record: dict[str, Any], settings: Settings, checksum: str | None, folder: Path) -> str:
+    """Refuse a result or checkpoint of a newer format, of other data than `checksum`'s, or of an edited model.
+
+    Returns a remark if it comes from another version of kgframework.
+    """
     check_format(folder, record.get("format", RUN_FORMAT))
     if checksum is not None and record.get("checksum", checksum) != checksum:
         raise UserError(f"The dataset's files have changed since the run in {folder} was started. {WAY_ON}")
+    code, target = record.get("code"), settings["model"]["_target_"]
+    if code and model_changed(code, target):
+        raise UserError(f"The code of {target} has changed since the run in {folder} was started. {WAY_ON}")
+    if code == describe_code(target):
+        return ""
+    return f" It was made by other code (kgframework {code['kgframework'] if code else '0.1.0'})."
 
 
 @contextmanager
-def claim(folder: Path) -> Iterator[IO[str]]:
-    """Open the run's log and lock it. The system frees the lock when its holders end, however they do."""
-    folder.mkdir(parents=True, exist_ok=True)
-    with (folder / LOG).open("a", encoding="utf-8") as file:
+def locked(path: Path, wait: bool) -> Iterator[None]:
+    """The system frees a lock when its holder ends. On a file system without `flock`, a lease runs out instead."""
+    try:
+        held: Any = FileLock(path, fallback_to_soft=False).acquire(blocking=wait)
+    except OSError as error:
+        if error.errno not in NO_FLOCK:
+            raise
+        lease = SoftFileLease(path.with_suffix(".lease"), lease_duration=LEASE_SECONDS)
+        held = lease.acquire(timeout=-1 if wait else 1.2 * LEASE_SECONDS)
+    with held:
         try:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise Busy(f"Another job is running in {folder}. Wait for it, or choose another out.") from None
-        fresh = file.tell() == 0
-        for name in (CONFIG, *OUTPUTS):
-            for partial in folder.glob(f"{name}.*.tmp"):  # left by a run that was killed as it wrote
-                partial.unlink()
-        try:
-            yield file
+            yield
         finally:
-            if fresh and not (folder / CONFIG).exists():  # refused before it began, so it leaves nothing behind
-                (folder / LOG).unlink()
-                with suppress(OSError):
-                    folder.rmdir()
+            path.unlink(missing_ok=True)
+
+
+@contextmanager
+def claim(folder: Path) -> Iterator[None]:
+    """Keep other jobs out of the folder. A job that is refused before it begins leaves nothing behind."""
+    folder.mkdir(parents=True, exist_ok=True)
+    fresh = False
+    try:
+        with ExitStack() as stack:
+            try:
+                stack.enter_context(locked(folder / "run.lock", wait=False))
+            except Timeout:
+                raise Busy(f"Another job is running in {folder}. Wait for it, or choose another out.") from None
+            fresh = not (folder / LOG).exists()
+            for name in (CONFIG, *OUTPUTS, "checkpoints/*.ckpt"):
+                for partial in folder.glob(f"{name}.*.tmp"):  # left by a run that was killed as it wrote
+                    partial.unlink()
+            yield
+    finally:
+        if fresh and not (folder / CONFIG).exists():
+            (folder / LOG).unlink(missing_ok=True)
+            with suppress(OSError):
+                folder.rmdir()

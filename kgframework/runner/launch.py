@@ -12,13 +12,14 @@ from omegaconf import DictConfig
 
 from kgframework.errors import UserError
 from kgframework.runner.checks import build, check_settings, check_targets
-from kgframework.runner.config import Settings, composed, describe_layers, to_settings
+from kgframework.runner.config import Settings, composed, describe_layers, flatten, to_settings
 from kgframework.runner.ddp import run_on_ranks
 from kgframework.runner.faults import explained, how_to_continue, stoppable
 from kgframework.runner.folder import RUNS, check_origin, claim, job_name, new_folder, settings_in
 from kgframework.runner.logs import logging_to_file
+from kgframework.runner.overrides import key_of
 from kgframework.runs import read_result
-from kgframework.training.cluster import Place, count_devices, find_place
+from kgframework.training.cluster import Place, choose_gpus, find_place
 
 log = logging.getLogger(__name__)
 
@@ -29,12 +30,14 @@ class Job:
     overrides: list[str]
     notes: list[str]  # on where the settings come from
     place: Place  # of this process
+    objects: Sequence[Any] = ()  # callbacks and loggers from Python
 
     @classmethod
     def of(cls, config: DictConfig) -> Self:
         """The job that Hydra has composed. Quick checks go first, before torch is imported."""
         settings, notes = to_settings(config), describe_layers()
         check_settings(settings)
+        settings["out"] = chosen_out(config)
         return cls(settings, list(HydraConfig.get().overrides.task), notes, find_place(settings["trainer"]["strategy"]))
 
     def own_folder(self) -> Path:
@@ -47,6 +50,18 @@ class Job:
             return new_folder(self.settings)
 
 
+def chosen_out(config: DictConfig, many: bool = False) -> Any:
+    """Hydra's own names for the folder of a run and of a sweep mean `out` as well."""
+    hydra_config = HydraConfig.get()
+    typed = {key_of(override) for override in [*hydra_config.overrides.task, *hydra_config.overrides.hydra]}
+    folders = {"hydra.run.dir": hydra_config.run.dir, "hydra.sweep.dir": hydra_config.sweep.dir}
+    named = {"out": config.out, **dict(sorted(folders.items(), reverse=many))}
+    named = {key: folder for key, folder in named.items() if folder and (key == "out" or folder != ".")}
+    if "out" in typed and len({str(named[key]) for key in named.keys() & typed}) > 1:
+        raise UserError("hydra.run.dir and hydra.sweep.dir mean the same as out. Name one folder.")
+    return next(iter(named.values()), None)
+
+
 def checked(overrides: Sequence[str]) -> Job:
     with composed(overrides) as config:
         job = Job.of(config)
@@ -54,14 +69,14 @@ def checked(overrides: Sequence[str]) -> Job:
     return job
 
 
-def finished(job: Job, folder: Path) -> dict[str, Any] | None:
-    """The result of this very job, if `folder` holds it. A folder that holds anything else is refused."""
+def finished(job: Job, folder: Path) -> tuple[dict[str, Any], str] | None:
+    """The result of this very job with a remark on its code, if `folder` holds it. Anything else there is refused."""
     with explained(folder):
         settings, result = settings_in(folder, job.settings, job.overrides), read_result(folder)
-    if result is not None:
-        own_files = settings["dataset"].get("path") is not None
-        check_origin(result, build(settings["dataset"]).checksum if own_files else None, folder)
-    return result
+    if result is None:
+        return None
+    own_files = settings["dataset"].get("path") is not None
+    return result, check_origin(result, settings, build(settings["dataset"]).checksum if own_files else None, folder)
 
 
 def launch(job: Job, folder: Path, advice: str = "") -> dict[str, Any]:
@@ -69,23 +84,25 @@ def launch(job: Job, folder: Path, advice: str = "") -> dict[str, Any]:
     place, trainer = job.place, job.settings["trainer"]
     if trainer["num_nodes"] > 1 and not place.launcher:
         raise UserError("Several nodes are started by torchrun or srun, with trainer=ddp: see docs/several-gpus.md.")
-    if (result := finished(job, folder)) is not None:
-        log.info(f"The run in {folder} has finished already.")
-        return result
+    if done := finished(job, folder):
+        log.info(f"The run in {folder} has finished already.{done[1]}")
+        return done[0]
     with ExitStack() as stack:
         stack.enter_context(explained(folder))
         if place.rank == 0:
-            lock = stack.enter_context(claim(folder))
-            if (result := finished(job, folder)) is not None:  # by another job, a moment ago
-                return result
+            stack.enter_context(claim(folder))
+            if done := finished(job, folder):  # by another job, a moment ago
+                return done[0]
             stack.enter_context(logging_to_file(folder))
         stack.enter_context(stoppable(advice or how_to_continue(folder)))
         stack.enter_context(explained(folder))  # again, so that the log holds the explanation
         settings = settings_in(folder, job.settings, job.overrides)
         for line in ["Training {model} on {dataset} in ".format(**settings["names"]) + str(folder), *job.notes]:
             log.info(line)
-        if not place.launcher and (count := count_devices(trainer["accelerator"], trainer["devices"])) > 1:
-            return run_on_ranks(settings, folder, count, lock)
+        if kept := [f"{k}={v}" for k, v in flatten(settings).items() if flatten(job.settings).get(k, v) != v]:
+            log.info(f"The run keeps the defaults that it began with: {' '.join(kept)}")
+        if not place.launcher and (count := len(choose_gpus(trainer["accelerator"], trainer["devices"]))) > 1:
+            return run_on_ranks(count, settings, folder, job.objects)
         from kgframework.runner.run import run
 
-        return run(settings, folder, place)
+        return run(settings, folder, place, job.objects)

@@ -27,7 +27,8 @@ class _File(logging.FileHandler):
 def _logging_to(handler: logging.Handler) -> Iterator[None]:
     logger = logging.getLogger("kgframework")
     logger.setLevel(logging.INFO)
-    logger.addHandler(handler)
+    if not any(type(other) is type(handler) is _Terminal for other in logger.handlers):
+        logger.addHandler(handler)
     try:
         yield
     finally:

@@ -12,13 +12,10 @@ from hydra.errors import HydraException
 
 from kgframework.errors import UserError
 
-PATH_KEYS = ("out", "dataset.path", "dataset.labels", "dataset.relation_labels")
-WORD_KEYS = (
-    "dataset.columns",
-    "dataset.ignore",
-    "dataset.missing",
-    "dataset.lists",
-)  # their commas part words, not jobs
+OUT_KEYS = ("out", "hydra.run.dir", "hydra.sweep.dir")
+PATH_KEYS = (*OUT_KEYS, "dataset.path", "dataset.labels", "dataset.relation_labels")
+# In these a comma separates words, not jobs.
+WORD_KEYS = ("dataset.columns", "dataset.ignore", "dataset.missing", "dataset.lists")
 
 
 def to_override(value: object) -> str:
@@ -47,7 +44,7 @@ def quote_path(override: str, sweep: bool = False) -> str:
         return f"{key}={to_override(value)}"
     if key not in PATH_KEYS or value in ("", "null") or value[0] in "'\"":
         return override
-    return f"{key}={','.join(map(to_override, value.split(',') if sweep and key != 'out' else [value]))}"
+    return f"{key}={','.join(map(to_override, value.split(',') if sweep and key not in OUT_KEYS else [value]))}"
 
 
 def parse(overrides: Sequence[str], loader: ConfigLoader | None = None) -> list[Override]:

@@ -1,9 +1,12 @@
-"""One run: settings -> objects -> fit -> test -> run folder."""
+"""One run: settings -> objects -> fit -> validate -> test -> run folder."""
 
 import json
 import logging
+import math
+import os
 import platform
 import time
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from importlib.metadata import version
@@ -11,33 +14,34 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from lightning import Callback
+from lightning.pytorch.loggers import Logger
 from lightning.pytorch.utilities import rank_zero_only
 from omegaconf import OmegaConf
 
 from kgframework import __version__
-from kgframework.data.batches import Batches
 from kgframework.data.module import GraphDataModule
 from kgframework.evaluation.entities import rank_entities
-from kgframework.evaluation.protocol import evaluate, protocol
+from kgframework.evaluation.protocol import protocol
 from kgframework.evaluation.ranks import metrics
 from kgframework.facts import Dataset, Split
 from kgframework.files import replacing
 from kgframework.inference.saved import save
-from kgframework.models.base import members
 from kgframework.models.frequency import Frequency
 from kgframework.recipe import Recipe
-from kgframework.runner.checks import build
+from kgframework.runner.checks import PLACEMENT, build, make_callbacks
+from kgframework.runner.code import describe_code
 from kgframework.runner.config import Settings
 from kgframework.runner.folder import check_origin
 from kgframework.runner.limits import check_fits, outline
 from kgframework.runner.tracking import tracking
-from kgframework.runs import CHECKPOINT, CONFIG, RESULT, RUN_FORMAT
+from kgframework.runs import CHECKPOINT, CONFIG, MODEL, RANKS, RESULT, RUN_FORMAT
 from kgframework.training import hardware
 from kgframework.training.callbacks import read_checkpoint
-from kgframework.training.cluster import Place, count_gpus, find_place
-from kgframework.training.fit import fit, make_trainer
+from kgframework.training.cluster import Place, count_cores, find_place, own_device
+from kgframework.training.fit import fit, make_trainer, quiet_lightning
 from kgframework.training.losses import choose_loss
-from kgframework.training.module import LinkPredictor, Progress
+from kgframework.training.module import LinkPredictor
 
 log = logging.getLogger(__name__)
 
@@ -48,80 +52,96 @@ LONG_WAIT = 30  # seconds
 def make_module(dataset: Dataset, settings: Settings, device: torch.device) -> LinkPredictor:
     make_model, recipe = partial(build, settings["model"], dataset.schema), Recipe(**settings["recipe"])
     empty = outline(make_model)
-    recipe = replace(recipe, loss=choose_loss(recipe.loss, dataset.train.entities * len(members(empty)), device))
+    recipe = replace(recipe, loss=choose_loss(recipe.loss, empty, device))
     check_fits(empty, recipe.loss, device)
     torch.manual_seed(settings["seed"])
-    return LinkPredictor(make_model(), recipe, make_data(dataset, recipe, settings), settings["seed"])
+    return LinkPredictor(make_model(), recipe, settings["seed"], settings["rank_relations"])
 
 
-def measure_floor(data: GraphDataModule, splits: dict[str, Split]) -> dict[str, Any]:
-    """The figures of the `frequency` model, where they cost next to nothing."""
-    if sum(split.facts.slots * split.graph.entities for split in splits.values()) > FLOOR_SCORES:
-        return {}
-    floor = Frequency(data.dataset.schema)
-    return {name: metrics(rank_entities(floor, split, data.known)) for name, split in splits.items()}
+def trainer_options(settings: Settings) -> dict[str, Any]:
+    options = {key: value for key, value in settings["trainer"].items() if key not in PLACEMENT}
+    every = options.get("check_val_every_n_epoch") or settings["recipe"].get("validate_every")
+    return options | {"check_val_every_n_epoch": every or math.ceil(options["max_epochs"] / 10) or 1}
 
 
-def make_data(dataset: Dataset, recipe: Recipe, settings: Settings) -> GraphDataModule:
-    shared = {"batch_size": recipe.batch_size, "seed": settings["seed"]}
-    if dataset.inductive:
-        return GraphDataModule(dataset, partial(build, settings["tasks"], **shared))
-    return GraphDataModule(dataset, partial(Batches, examples=recipe.examples, grouped=recipe.grouped, **shared))
+def measure_floor(data: GraphDataModule, split: Split) -> dict[str, Any]:
+    return metrics(rank_entities(Frequency(data.dataset.schema), split, data.known))
 
 
-def seconds_per_query(progress: Progress, recipe: Recipe, valid: Split) -> float:
-    """What ranking has cost during training."""
-    ranked = sum("valid/mrr" in entry for entry in progress.history) * min(recipe.validation_queries, valid.facts.slots)
-    return progress.seconds["validate"] / max(ranked, 1)
+def announce_wait(module: LinkPredictor, dataset: Dataset, tested: bool) -> None:
+    """Estimate the final ranking's time from what validation has cost during training."""
+    progress, sample = module.progress, min(module.recipe.validation_queries, dataset.valid.facts.slots)
+    ranked = sum("valid/mrr" in entry for entry in progress.history) * sample
+    queries = dataset.valid.facts.slots + tested * dataset.test.facts.slots
+    if (wait := queries * progress.seconds["validate"] / max(ranked, 1)) > LONG_WAIT:
+        log.info(f"Ranking {queries:,} held-out queries will take about {wait:,.0f} s.")
 
 
-def run(settings: Settings, folder: Path, place: Place | None = None) -> dict[str, Any]:
-    """Train and test as `settings` say, going on from a checkpoint in `folder`, and return what `result.json` holds."""
-    started = time.perf_counter()
+def epochs_so_far(checkpoint: Path, settings: Settings, checksum: str) -> list[dict[str, float]]:
+    """The history in a checkpoint, which must come from this run's data and code."""
+    if not checkpoint.exists():
+        return []
+    saved = read_checkpoint(checkpoint)
+    remark = check_origin(saved, settings, checksum, checkpoint.parents[1])
+    log.info(f"Going on after epoch {len(saved['progress']['history'])}.{remark}")
+    return saved["progress"]["history"]
+
+
+@quiet_lightning()
+def run(
+    settings: Settings, folder: Path, place: Place | None = None, objects: Sequence[Callback | Logger] = ()
+) -> dict[str, Any]:
+    """Train and test as `settings` say, going on from a checkpoint in `folder`, and return what `result.json` holds.
+
+    `objects` are the callbacks and loggers that a Python caller has made itself.
+    """
     hardware.reset_peak_memory()
-    place = place or find_place(settings["trainer"]["strategy"])
-    device = torch.device("cuda" if count_gpus(settings["trainer"]["accelerator"]) else "cpu")
+    started, place = time.perf_counter(), place or find_place(settings["trainer"]["strategy"])
+    # Lightning's own guess would take each of Slurm's tasks for a rank, even where they run separate jobs.
+    rank_zero_only.rank = place.rank  # type: ignore[attr-defined]
+    device = torch.device(own_device(place, settings["trainer"]["accelerator"], settings["trainer"]["devices"]))
+    if "OMP_NUM_THREADS" not in os.environ and torch.get_num_threads() > count_cores():
+        torch.set_num_threads(count_cores())
     dataset: Dataset = build(settings["dataset"])
     for note in dataset.notes:
         log.info(note)
-    module = make_module(dataset, settings, device)
-    model, recipe, data = module.model, module.recipe, module.data
-
-    checkpoint = folder / CHECKPOINT
-    if checkpoint.exists():
-        saved = read_checkpoint(checkpoint)
-        check_origin(saved, dataset.checksum, folder)
-        log.info(f"Going on after epoch {len(saved['progress']['history'])}.")
-        del saved
-    # Lightning's own guess would take each of Slurm's tasks for a rank, even where they run separate jobs.
-    rank = rank_zero_only.rank = place.rank  # type: ignore[attr-defined]
-    checkpoint.parent.mkdir(parents=True, exist_ok=True)
-    if rank == 0 and not (folder / CONFIG).exists():
+    module, data = make_module(dataset, settings, device), GraphDataModule(dataset, partial(build, settings["tasks"]))
+    stamp = {"format": RUN_FORMAT, "checksum": dataset.checksum, "code": describe_code(settings["model"]["_target_"])}
+    history = epochs_so_far(folder / CHECKPOINT, settings, dataset.checksum)
+    callbacks = [*make_callbacks(settings), *(given for given in objects if isinstance(given, Callback))]
+    (folder / CHECKPOINT).parent.mkdir(parents=True, exist_ok=True)
+    if place.rank == 0 and not (folder / CONFIG).exists():
         with replacing(folder / CONFIG) as file:
             file.write(OmegaConf.to_yaml(settings))
-    with tracking(settings, folder, rank) as (logger, report):
-        stamp = {"format": RUN_FORMAT, "checksum": dataset.checksum}
-        trainer = make_trainer(place, device.type, checkpoint, logger, stamp, **settings["trainer"])
-        progress = fit(module, trainer, checkpoint)
 
-        seconds = progress.seconds | {"test": 0.0}
-        measured: dict[str, Any] = {}
-        splits = {"valid": data.valid, "test": data.test} if settings["test"] else {"valid": data.valid}
-        for name, split in splits.items():
-            before = time.perf_counter()
-            if (wait := split.facts.slots * seconds_per_query(progress, recipe, data.valid)) > LONG_WAIT:
-                log.info(f"Ranking {split.facts.slots:,} {name} queries will take about {wait:,.0f} s.")
-            evaluation = evaluate(model, dataset, split, data.known, name, settings["rank_relations"])
-            seconds["test" if name == "test" else "validate"] += time.perf_counter() - before
-            measured |= evaluation.metrics
+    with tracking(settings, folder, place.rank, history) as (logger, report):
+        loggers = [*(given for given in objects if isinstance(given, Logger)), logger]
+        new_trainer = partial(make_trainer, place, device, stamp=stamp, logger=loggers, **trainer_options(settings))
+        trainer = new_trainer(checkpoint=folder / CHECKPOINT, callbacks=callbacks)
+        fit(module, data, trainer, folder / CHECKPOINT)
+        progress, tested = module.progress, settings["test"]
+        announce_wait(module, dataset, tested)
+        trainer.validate(module, data, verbose=False)
+        measured = module.evaluations["valid"].metrics
+        # The floor is the `frequency` model, and is measured where that costs next to nothing.
+        splits = [dataset.valid, dataset.test][: 1 + tested]
+        cheap = sum(split.facts.slots * split.graph.entities for split in splits) <= FLOOR_SCORES
+        floor = {"valid": partial(measure_floor, data, data.valid)}
+        if tested:
+            trainer.test(module, data, verbose=False)
+            measured |= module.evaluations["test"].metrics
+            floor["test"] = partial(measure_floor, data, data.test)
 
-        device = trainer.strategy.root_device
+        seconds = {"test": 0.0} | progress.seconds
+        seconds["total"] = max(time.perf_counter() - started, sum(seconds.values()))
+        peak = hardware.peak_memory_mb(device)
+        if place.rank == 0:
+            save(folder / MODEL, module.model, data.dataset, settings)
         result = {
-            "format": RUN_FORMAT,
+            **stamp,
             **settings["names"],
             "seed": settings["seed"],
-            "protocol": protocol(dataset),
-            "checksum": dataset.checksum,
+            "protocol": protocol(data.dataset),
             "benchmark": dataset.benchmark,
             "notes": list(dataset.notes),
             "versions": {
@@ -130,20 +150,19 @@ def run(settings: Settings, folder: Path, place: Place | None = None) -> dict[st
                 **{name: version(name) for name in ("torch", "lightning")},
             },
             "hardware": hardware.describe(device),
-            "processes": trainer.world_size,
-            "parameters": sum(p.numel() for p in model.parameters()),
+            "processes": place.processes,
+            "parameters": sum(p.numel() for p in module.parameters()),
             "epochs": len(progress.history),
             "best_epoch": progress.best_epoch,
-            "seconds": seconds | {"total": max(time.perf_counter() - started, sum(seconds.values()))},
-            "peak_memory_mb": hardware.peak_memory_mb(device),
+            "seconds": seconds,
+            "peak_memory_mb": peak,
             **measured,
-            "floor": measure_floor(data, splits),
+            "floor": {name: measure() for name, measure in floor.items() if cheap},
             "history": progress.history,
         }
-        if rank == 0:
-            save(folder / "model.pt", model, dataset, settings)
-            if settings["test"]:
-                evaluation.write_ranks(folder / "ranks.csv")
+        if place.rank == 0:
+            if tested:
+                module.evaluations["test"].write_ranks(folder / RANKS)
             with replacing(folder / RESULT) as file:  # last, since it marks the run as finished
                 json.dump(result, file, indent=1, ensure_ascii=False)
             report(result)

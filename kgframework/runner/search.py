@@ -5,11 +5,11 @@ Hydra's own Optuna sweeper holds Optuna below version 3, and can neither be cont
 
 import logging
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import optuna
-from filelock import FileLock
 from hydra.core.override_parser.types import IntervalSweep, Override, RangeSweep
 from omegaconf import OmegaConf
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
@@ -19,7 +19,7 @@ from optuna.trial import FrozenTrial, TrialState
 from kgframework.errors import UserError
 from kgframework.files import replacing
 from kgframework.runner.config import GROUPS, TUNABLE, Settings, compose, flatten
-from kgframework.runner.folder import WAY_ON, Busy, material
+from kgframework.runner.folder import WAY_ON, Busy, locked, material
 from kgframework.runner.launch import checked
 from kgframework.runner.overrides import key_of, parse
 from kgframework.runner.sweep import launch_job, report_failure
@@ -60,9 +60,10 @@ class Search:
                 raise UserError(f"A search varies the settings of one model on one dataset, and {key} is not one.")
 
         optuna.logging.set_verbosity(optuna.logging.ERROR)
-        self.settings = checked(self._overrides(optuna.create_study().ask(self.space).params)).settings
-        self.alone = FileLock(folder / "trials.lock")
-        with self.alone:
+        self.settings = checked(self.overrides(optuna.create_study().ask(self.space).params)).settings
+        folder.mkdir(parents=True, exist_ok=True)
+        self.alone = partial(locked, folder / "trials.lock", wait=True)
+        with self.alone():
             storage = JournalStorage(JournalFileBackend(str(folder / JOURNAL)))
             self.study = optuna.create_study(
                 storage=storage, study_name="search", direction="maximize", load_if_exists=True
@@ -74,12 +75,12 @@ class Search:
 
     def run(self, trials: int) -> None:
         """Finish the trials that were interrupted, then add more until there are `trials` in all."""
-        with self.alone:
+        with self.alone():
             interrupted = self.study.get_trials(states=[TrialState.RUNNING])
         for trial in interrupted:
             self._try(trial.number, trial.params)
         while True:
-            with self.alone:
+            with self.alone():
                 if (count := len(self.study.trials)) >= trials:
                     return
                 self.study.sampler = optuna.samplers.TPESampler(seed=count)  # a restart must not repeat the first draws
@@ -96,7 +97,7 @@ class Search:
     def write_best(self) -> list[str]:
         """Write the best trial as a file for conf/tuned, and return the overrides that are needed beside it."""
         best = self.ranked()[0]
-        settings = compose(self._overrides(best.params))
+        settings = compose(self.overrides(best.params))
         rest = [o for o in self.fixed if not key_of(o).startswith((*TUNABLE, "tuned", "out", "test"))]
         # It takes the place of the pair's present file, so it holds all that differs from the layers under that.
         under = flatten(compose([*(o for o in rest if key_of(o) in (*GROUPS, "hydra.searchpath")), "~tuned"]))
@@ -112,19 +113,19 @@ class Search:
             file.write(OmegaConf.to_yaml(tuned))
         return rest
 
-    def _overrides(self, params: Settings) -> list[str]:
-        return [*(o for o in self.fixed if key_of(o) != "test"), *self.drawn(params), "test=false"]
+    def overrides(self, params: Settings) -> list[str]:
+        return [*(o for o in self.fixed if key_of(o) not in ("test", "refit")), *self.drawn(params), "test=false"]
 
     def _try(self, number: int, params: Settings) -> None:
         mrr = None
         try:
             if params.keys() == self.space.keys():  # or else it was killed as it drew them
                 log.info(f"Trial {number}: {' '.join(self.drawn(params))}")
-                mrr = launch_job(checked(self._overrides(params)))["valid"]["mrr"]
+                mrr = launch_job(checked(self.overrides(params)))["valid"]["mrr"]
         except Busy:
             return  # another worker has it, and will tell the study
         except Exception as error:
             report_failure(f"trial {number}", error)
-        with self.alone:
+        with self.alone():
             state = TrialState.FAIL if mrr is None else TrialState.COMPLETE
             self.study.tell(number, mrr, state, skip_if_finished=True)

@@ -78,17 +78,17 @@ def _by_column(metrics: dict[str, Any], name: str) -> Table:
     return table
 
 
-def show_sweep(jobs: Sequence[tuple[list[str], dict[str, Any] | None]]) -> None:
-    """`jobs` are overrides and a result each. A row is named by the overrides that set it apart."""
-    shared = set.intersection(*(set(overrides) for overrides, _ in jobs))
-    table = _table("job", "valid MRR", "test MRR", "seconds")
-    for overrides, result in jobs:
+def show_sweep(jobs: Sequence[tuple[list[str], dict[str, Any] | None, str]]) -> None:
+    """`jobs` are overrides, a result and a note each. A row is named by the overrides that set it apart."""
+    shared = set.intersection(*(set(overrides) for overrides, *_ in jobs))
+    table = _table("job", "valid MRR", "test MRR", "seconds", "")
+    for overrides, result, note in jobs:
         name = " ".join(override for override in overrides if override not in shared) or "the only one"
         if result is None:
             table.add_row(name, "unfinished", style="red")
         else:
             test = f"{result['test']['mrr']:.4f}" if "test" in result else ""
-            table.add_row(name, f"{result['valid']['mrr']:.4f}", test, f"{result['seconds']['total']:,.1f}")
+            table.add_row(name, f"{result['valid']['mrr']:.4f}", test, f"{result['seconds']['total']:,.1f}", note)
     show(table)
 
 

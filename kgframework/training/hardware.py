@@ -1,11 +1,17 @@
 """What the machine offers, and what a run has used of it."""
 
+import ctypes
+import gc
+import math
+import platform
 import resource
 import sys
 from contextlib import suppress
 from pathlib import Path
 
 import torch
+
+_held_at_start = math.inf  # MB, when memory was last collected
 
 
 def wants_bfloat16(precision: str, device: torch.device) -> bool:
@@ -18,7 +24,14 @@ def wants_bfloat16(precision: str, device: torch.device) -> bool:
 
 
 def reset_peak_memory() -> None:
-    """Start a run's count afresh, so that a job of a sweep does not inherit the peak of an earlier one."""
+    """Start a run's count afresh, so that a job of a sweep does not inherit the memory of an earlier one."""
+    global _held_at_start
+    if _memory_mb("VmRSS") > _held_at_start + 16:  # collecting takes a tenth of a second, which tiny runs are spared
+        gc.collect()  # a Trainer, its module and its data refer to each other
+        with suppress(AttributeError):  # glibc keeps freed memory until it is told otherwise
+            ctypes.CDLL(None).malloc_trim(0)
+        _held_at_start = math.inf
+    _held_at_start = min(_held_at_start, _memory_mb("VmRSS"))
     if torch.cuda.is_initialized():
         torch.cuda.reset_peak_memory_stats()
     with suppress(OSError):  # only Linux can forget a process's peak
@@ -29,11 +42,18 @@ def peak_memory_mb(device: torch.device) -> float:
     """The most memory held so far: by tensors on a GPU, or else by this whole process."""
     if device.type == "cuda":
         return torch.cuda.max_memory_allocated(device) / 2**20
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return peak / 2**20 if sys.platform == "darwin" else peak / 2**10
+    return _memory_mb("VmHWM")
+
+
+def _memory_mb(field: str) -> float:
+    """Only Linux tells the present size and a peak that can be reset. Elsewhere both are the process's peak."""
+    with suppress(OSError, IndexError):
+        return int(Path("/proc/self/status").read_text().split(f"{field}:")[1].split()[0]) / 2**10
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
 
 
 def describe(device: torch.device) -> str:
     if device.type == "cuda":
         return torch.cuda.get_device_name(device)
-    return f"{torch.cpu.get_capabilities()['cpu_name']}, {torch.get_num_threads()} thread(s)"
+    name = torch.cpu.get_capabilities().get("cpu_name") or platform.machine()
+    return f"{name}, {torch.get_num_threads()} thread(s)"

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from kgframework.errors import unknown
+from kgframework.models.base import Model, members
 from kgframework.training import binary, contrastive
 from kgframework.training.softmax import full_softmax, sampled_softmax
 
@@ -26,11 +27,11 @@ LOSSES: dict[str, Callable[..., Tensor]] = {
 FULL_SOFTMAX_ON_CPU, FULL_SOFTMAX_ON_GPU = 60_000, 300_000
 
 
-def choose_loss(name: str, entities: int, device: torch.device) -> str:
+def choose_loss(name: str, model: Model, device: torch.device) -> str:
     """The key in `LOSSES` that `name` stands for."""
     if name == "auto":
         limit = FULL_SOFTMAX_ON_CPU if device.type == "cpu" else FULL_SOFTMAX_ON_GPU
-        return "softmax" if entities <= limit else "sampled"
+        return "softmax" if model.schema.entities * len(members(model)) <= limit else "sampled"
     if name not in LOSSES:
         raise unknown("recipe.loss", name, ["auto", *LOSSES])
     return name

@@ -78,10 +78,9 @@ def make_optimizer(model: nn.Module, recipe: Recipe, by_rows: bool) -> optim.Opt
     return kind(groups, lr=recipe.lr, weight_decay=recipe.weight_decay, fused=fused)
 
 
-def rate_factor(recipe: Recipe, step: int, steps_per_epoch: int, epochs: int) -> float:
-    """The share of `recipe.lr` that a step gets."""
+def rate_factor(recipe: Recipe, step: int, steps_per_epoch: int, steps: int) -> float:
+    """The share of `recipe.lr` that a step gets, in a run of `steps`."""
     if recipe.schedule == "exponential":
         return recipe.decay ** (step // steps_per_epoch)
-    steps = steps_per_epoch * epochs
     rising = max(recipe.warmup * steps, 1)
     return min((step + 1) / rising, (steps - step) / max(steps - rising, 1), 1)

@@ -13,6 +13,7 @@ from kgframework.data.benchmarks.catalogue import BENCHMARKS, matches, pinned
 from kgframework.errors import UserError
 
 TIMEOUT = (5, 30)  # seconds to connect, and to wait for more bytes
+RETRIES = 3
 
 
 def data_home() -> Path:
@@ -81,7 +82,8 @@ def _download(address: str, path: Path) -> Path:
     import pooch
 
     print(f"Downloading {address}", file=sys.stderr)
-    pooch.HTTPDownloader(progressbar=True, chunk_size=2**16, timeout=TIMEOUT)(address, str(path), None)
+    downloader = pooch.HTTPDownloader(progressbar=True, chunk_size=2**16, timeout=TIMEOUT)
+    pooch.core.stream_download(address, path, None, downloader, retry_if_failed=RETRIES)
     return path
 
 
