@@ -211,6 +211,7 @@ class Dataset:
     checksum: str = ""
     notes: tuple[str, ...] = ()  # what a reader of the results should know about this data
     benchmark: str | None = None  # set if these are exactly the facts of that benchmark
+    refit: bool = False  # valid has joined train, and is now empty
 
     @property
     def inductive(self) -> bool:

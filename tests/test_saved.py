@@ -101,6 +101,7 @@ def test_a_released_model_is_saved_again_under_its_class_name(name, tmp_path):
 def test_a_released_metanir_run_keeps_its_meaning_under_todays_name(tmp_path):
     walks = compose(["model=metanir_walks"])
     released = walks | {"names": walks["names"] | {"model": "metanir"}}
+    del released["callbacks"], released["refit"]
     folder = made_up_run(tmp_path / "walks", settings=released, model="metanir")
     assert read_result(folder)["model"] == "metanir_walks"
     for command in ["model=metanir"], ["model=metanir_walks"]:
@@ -113,10 +114,10 @@ def test_a_released_metanir_run_keeps_its_meaning_under_todays_name(tmp_path):
 def test_released_settings_get_todays_paths_and_the_defaults_of_their_time():
     model, dataset = {"_target_": "kgframework.models.ram.RAM", "parts": 3}, {"_target_": "kgframework.data.demo.demo"}
     settings = migrate_settings({"model": model, "dataset": dataset})
-    assert [resolve_name(part["_target_"]).__name__ for part in settings.values()] == ["RAM", "demo"]
+    assert [resolve_name(settings[key]["_target_"]).__name__ for key in ("model", "dataset")] == ["RAM", "demo"]
     assert [settings["model"][key] for key in ("parts", "dim", "init")] == [3, 50, None]
     assert migrate_settings(settings) == settings
-    assert migrate_settings({"model": {"_target_": "mine.RAM"}}) == {"model": {"_target_": "mine.RAM"}}
+    assert migrate_settings({"model": {"_target_": "mine.RAM"}})["model"] == {"_target_": "mine.RAM"}
 
 
 def test_the_stored_sample_gives_its_stored_ranks(tmp_path, capsys):

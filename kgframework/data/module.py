@@ -42,10 +42,11 @@ class GraphDataModule(LightningDataModule):
         self.device: torch.device | None = None
 
     def setup(self, stage: str) -> None:
-        if self.device != self.trainer.strategy.root_device:  # what `fit` has indexed also serves `test`
-            self.place(self.trainer.strategy.root_device)
+        self.place(self.trainer.strategy.root_device)
 
     def place(self, device: torch.device) -> None:
+        if device == self.device:  # what `fit` has indexed also serves `test`
+            return
         dataset, self.device = self.dataset, device
         self.train, self.valid, self.test = dataset.train.to(device), dataset.valid.to(device), dataset.test.to(device)
         if dataset.valid.graph is dataset.test.graph is dataset.train:  # it stays one graph, which is indexed once

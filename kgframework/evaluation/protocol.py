@@ -28,7 +28,7 @@ def protocol(dataset: Dataset) -> str:
     """The name of the main metrics' protocol. Results compare only if this and the data's checksum agree."""
     candidates = "all entities of the test graph" if dataset.inductive else "all entities"
     candidates = "the values of the asked column" if dataset.vocabulary.is_table else candidates
-    return f"filtered, {candidates}, every slot, mean rank over ties"
+    return f"filtered, {candidates}, every slot, mean rank over ties" + ", trained on train and valid" * dataset.refit
 
 
 @dataclass(frozen=True)

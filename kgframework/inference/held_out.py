@@ -62,4 +62,5 @@ def held_out(
         candidates = torch.cat([read.entity, asked.entity]).bincount(minlength=graph.entities) > 0
     # All other known facts take the place of valid, so that they are filtered.
     test = Split(graph, asked, candidates)
-    return Dataset(vocabulary, graph, replace(test, facts=predictor.known_facts()), test, notes=tuple(notes))
+    filtered, refit = replace(test, facts=predictor.known_facts()), bool(predictor.dataset and predictor.dataset.refit)
+    return Dataset(vocabulary, graph, filtered, test, notes=tuple(notes), refit=refit)

@@ -67,6 +67,7 @@ def save(
             "test": _packed_split(dataset.test),
             "checksum": dataset.checksum,
             "notes": list(dataset.notes),
+            "refit": dataset.refit,
         }
     else:
         content |= {"arities": list(model.schema.arities), "inductive": model.schema.inductive}
@@ -200,7 +201,9 @@ def _dataset(content: dict[str, Any], vocabulary: Vocabulary) -> Dataset:
     own_values = None if values is None else values[: sizes[0]]
     vocabulary = replace(vocabulary, entities=entities, relations=relations, roles=roles, values=own_values)
     splits = split(content["valid"]), split(content["test"])
-    return Dataset(vocabulary, train, *splits, content["checksum"], tuple(content["notes"]))
+    return Dataset(
+        vocabulary, train, *splits, content["checksum"], tuple(content["notes"]), refit=bool(content.get("refit"))
+    )
 
 
 def _facts(packed: dict[str, Tensor], entities: int, relations: int, roles: int) -> Facts:

@@ -1,5 +1,6 @@
 """One run: settings -> objects -> fit -> validate -> test -> run folder."""
 
+import gc
 import json
 import logging
 import math
@@ -15,17 +16,20 @@ from typing import Any
 
 import torch
 from lightning import Callback
+from lightning.pytorch.callbacks import Checkpoint, EarlyStopping
 from lightning.pytorch.loggers import Logger
 from lightning.pytorch.utilities import rank_zero_only
 from omegaconf import OmegaConf
 
 from kgframework import __version__
 from kgframework.data.module import GraphDataModule
+from kgframework.errors import UserError
 from kgframework.evaluation.entities import rank_entities
 from kgframework.evaluation.protocol import protocol
 from kgframework.evaluation.ranks import metrics
 from kgframework.facts import Dataset, Split
 from kgframework.files import replacing
+from kgframework.index import KnownAnswers
 from kgframework.inference.saved import save
 from kgframework.models.frequency import Frequency
 from kgframework.recipe import Recipe
@@ -42,11 +46,13 @@ from kgframework.training.cluster import Place, count_cores, find_place, own_dev
 from kgframework.training.fit import fit, make_trainer, quiet_lightning
 from kgframework.training.losses import choose_loss
 from kgframework.training.module import LinkPredictor
+from kgframework.training.refit import Refit, with_valid
 
 log = logging.getLogger(__name__)
 
 FLOOR_SCORES = 10**9  # queries times entities, up to which the floor is measured
 LONG_WAIT = 30  # seconds
+REFIT = "checkpoints/refit.ckpt"
 
 
 def make_module(dataset: Dataset, settings: Settings, device: torch.device) -> LinkPredictor:
@@ -64,8 +70,8 @@ def trainer_options(settings: Settings) -> dict[str, Any]:
     return options | {"check_val_every_n_epoch": every or math.ceil(options["max_epochs"] / 10) or 1}
 
 
-def measure_floor(data: GraphDataModule, split: Split) -> dict[str, Any]:
-    return metrics(rank_entities(Frequency(data.dataset.schema), split, data.known))
+def measure_floor(dataset: Dataset, split: Split, known: KnownAnswers) -> dict[str, Any]:
+    return metrics(rank_entities(Frequency(dataset.schema), split, known))
 
 
 def announce_wait(module: LinkPredictor, dataset: Dataset, tested: bool) -> None:
@@ -103,6 +109,8 @@ def run(
     if "OMP_NUM_THREADS" not in os.environ and torch.get_num_threads() > count_cores():
         torch.set_num_threads(count_cores())
     dataset: Dataset = build(settings["dataset"])
+    if settings["refit"] and dataset.inductive:
+        raise UserError("refit=true needs one fixed graph. On inductive data, valid has entities of its own.")
     for note in dataset.notes:
         log.info(note)
     module, data = make_module(dataset, settings, device), GraphDataModule(dataset, partial(build, settings["tasks"]))
@@ -126,13 +134,29 @@ def run(
         # The floor is the `frequency` model, and is measured where that costs next to nothing.
         splits = [dataset.valid, dataset.test][: 1 + tested]
         cheap = sum(split.facts.slots * split.graph.entities for split in splits) <= FLOOR_SCORES
-        floor = {"valid": partial(measure_floor, data, data.valid)}
+        floor = {"valid": partial(measure_floor, dataset, data.valid, data.known)}
+        if settings["refit"]:
+            epochs = progress.best_epoch or len(progress.history)
+            log.info(f"Training anew on train and valid, for {epochs} epochs.")
+            consulted, data = module.consulted, GraphDataModule(with_valid(dataset))
+            del module, trainer
+            gc.collect()
+            module = Refit(make_module(dataset, settings, device), epochs, consulted)
+            epochs_so_far(folder / REFIT, settings, dataset.checksum)
+            unmonitored = [c for c in callbacks if not isinstance(c, EarlyStopping | Checkpoint)]
+            limits: Settings = {"limit_val_batches": 0, "min_epochs": None, "fast_dev_run": False}
+            trainer = new_trainer(checkpoint=folder / REFIT, callbacks=unmonitored, **limits)
+            fit(module, data, trainer, folder / REFIT)
+            data.place(device)
+            module.to(device).finish(data.train)  # `fit` has not, if there was nothing left to train
         if tested:
             trainer.test(module, data, verbose=False)
             measured |= module.evaluations["test"].metrics
-            floor["test"] = partial(measure_floor, data, data.test)
+            floor["test"] = partial(measure_floor, dataset, data.test, data.known)
 
         seconds = {"test": 0.0} | progress.seconds
+        if settings["refit"]:
+            seconds = {phase: taken + module.progress.seconds.get(phase, 0) for phase, taken in seconds.items()}
         seconds["total"] = max(time.perf_counter() - started, sum(seconds.values()))
         peak = hardware.peak_memory_mb(device)
         if place.rank == 0:
@@ -142,6 +166,7 @@ def run(
             **settings["names"],
             "seed": settings["seed"],
             "protocol": protocol(data.dataset),
+            "refit": settings["refit"],
             "benchmark": dataset.benchmark,
             "notes": list(dataset.notes),
             "versions": {

@@ -15,7 +15,7 @@ def sample_lines(folder: Path, target: str, tested: bool) -> list[str]:
     predictor = load(folder, trust=target)
     assert predictor.dataset
     dataset, labels = predictor.dataset, predictor.dataset.vocabulary.labels
-    if dataset.inductive and not tested:  # a saved model reads the test facts' support
+    if not tested and (dataset.inductive or dataset.refit):  # it reads the test facts' support, or has trained on valid
         return []
     [(signature, names)] = decode((dataset.test if tested else dataset.valid).facts[:1], dataset.vocabulary)
     question = Question.of((signature, [names[0], ASKED, *names[2:]]))

@@ -48,7 +48,8 @@ def report(run: wandb.Run, settings: dict[str, Any], folder: Path, result: dict[
     try:
         run.log(breakdowns(result, logs_names(settings)))
         asked = settings["logger"]["samples"]
-        if count := SAMPLES * logs_names(settings) if asked is None else asked:
+        count = SAMPLES * logs_names(settings) if asked is None else asked
+        if count and (settings["test"] or not settings["refit"]):
             saved = read(folder, trust=settings["model"]["_target_"])
             assert saved.dataset
             split = saved.dataset.test if settings["test"] else saved.dataset.valid

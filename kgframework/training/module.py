@@ -20,7 +20,7 @@ from kgframework.errors import UserError
 from kgframework.evaluation.entities import rank_entities
 from kgframework.evaluation.protocol import Evaluation, evaluate
 from kgframework.evaluation.ranks import metrics
-from kgframework.facts import Batch, Schema, Split
+from kgframework.facts import Batch, Graph, Schema, Split
 from kgframework.inference.rebuild import describe, model_class
 from kgframework.models.base import Ensemble, Model, ProductModel, members
 from kgframework.models.tables import Lookup
@@ -65,6 +65,7 @@ class LinkPredictor(LightningModule):
         self.progress, self.finished = Progress(), False
         self.best_weights: dict[str, Tensor] = {}  # kept by the callback `KeepBest`
         self.logged: dict[str, float] = {}  # in this epoch
+        self.consulted: list[float] = []  # the validation MRRs by which an ensemble has chosen
         self.evaluations: dict[str, Evaluation] = {}  # the last of "valid" and of "test", with every rank
 
     @property
@@ -167,14 +168,14 @@ class LinkPredictor(LightningModule):
 
     def on_train_end(self) -> None:
         self.model.zero_grad()
-        self.finish()
+        self.finish(self.data.train)
 
-    def finish(self) -> None:
+    def finish(self, graph: Graph) -> None:
         """Let an ensemble fit what depends on its trained weights, unless it has. This always gives the same result."""
         if not self.finished and isinstance(self.model, Ensemble):
             with self._timed("train"), torch.inference_mode(False):
                 torch.manual_seed(self.seed)
-                self.model.eval().finish(self.data.train, self.validation_mrr)
+                self.model.eval().finish(graph, self.validation_mrr)
                 _broadcast(self.model.parameters(), self.model.buffers())  # sums on GPUs differ in their last bits
         self.finished = True
 
@@ -202,14 +203,15 @@ class LinkPredictor(LightningModule):
         self._evaluate(split, "test", "test")
 
     def _evaluate(self, split: Split, name: str, phase: str) -> None:
-        self.finish()
+        self.finish(self.data.train)
         with self._timed(phase), self._ranking():
             evaluation = evaluate(self.model, self.data.dataset, split, self.data.known, name, self.rank_relations)
         self.evaluations[name], parts = evaluation, measured(evaluation.metrics).items()
         self._log({f"{key}/{metric}": part[metric] for key, part in parts for metric in (*METRICS, "queries")})
 
     def validation_mrr(self) -> float:
-        return self._rank_sample()["mrr"]
+        self.consulted.append(self._rank_sample()["mrr"])
+        return self.consulted[-1]
 
     def _rank_sample(self) -> dict[str, float]:
         with self._ranking():
@@ -219,7 +221,7 @@ class LinkPredictor(LightningModule):
             return metrics(rank_entities(self.model, split, self.data.known, slots))
 
     def on_predict_start(self) -> None:
-        self.finish()
+        self.finish(self.data.train)
         with self._ranking():
             self.tables = self.model.encode(self.data.test.graph)
 
