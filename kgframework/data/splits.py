@@ -80,19 +80,24 @@ def fair_split(
     del by_name
     order = torch.from_numpy(((group << 24) + (own & 2**24 - 1)).numpy().argsort())  # at random, with mirrors together
     order = order[_starts(own[order])]
-    facts, group = facts[order], _starts(group[order]).cumsum(0) - 1
+    group, arities = _starts(group[order]).cumsum(0) - 1, facts.arity[order]
 
     # Each name keeps the first fact that holds it. Measurements that seldom repeat need none.
-    keepers = first_places(facts.entity)
-    if vocabulary.values is not None:
-        scattered = 2 * facts.role[keepers].bincount(minlength=len(role)) > facts.role.bincount(minlength=len(role))
-        keepers = keepers[vocabulary.values[facts.entity[keepers]].isnan() | ~scattered[facts.role[keepers]]]
-    needed = holding(facts, torch.cat([keepers, first_places(facts.role)]))
-    needed[first_places(facts.relation)] = True
-    free = (group[needed].bincount(minlength=len(facts))[group] == 0).nonzero().squeeze(1).flip(0)
-    free = free[facts.arity[free].argsort(stable=True)]
+    place = torch.full_like(facts.arity, len(order)).index_copy_(0, order, torch.arange(len(order)))
+    needed, of_slot = torch.zeros(len(order) + 1, dtype=torch.bool), place[facts.fact]
 
-    arity, count = facts.arity[free], facts.arity.bincount()
+    def first(ids: Tensor, places: Tensor) -> Tensor:
+        return torch.full((int(ids.max()) + 1,), len(order)).scatter_reduce_(0, ids, places, "amin")
+
+    keeps = (first(facts.entity, of_slot)[facts.entity] == of_slot) & (of_slot < len(order))
+    if vocabulary.values is not None:
+        scattered = 2 * facts.role[keeps].bincount(minlength=len(role)) > facts.role.bincount(minlength=len(role))
+        keeps &= vocabulary.values.isnan()[facts.entity] | ~scattered[facts.role]
+    needed[torch.cat([of_slot[keeps], first(facts.role, of_slot), first(facts.relation, place)])] = True
+    free = (group[needed[:-1]].bincount(minlength=len(order))[group] == 0).nonzero().squeeze(1).flip(0)
+    free = free[arities[free].to(torch.int16).argsort(stable=True)]
+
+    arity, count = arities[free], arities.bincount()
     quota = (count.cumsum(0).double() * (valid + test)).round().diff(prepend=torch.zeros(1))
     place = torch.arange(len(free)) - torch.searchsorted(arity, arity)
     starts = _starts(group[free])
@@ -101,7 +106,8 @@ def fair_split(
     to_test = (turn * test / (valid + test) + 0.5).floor() > ((turn - 1) * test / (valid + test) + 0.5).floor()
     if test and len(held) and (to_test.all() or not to_test.any()):
         to_test = turn == 1
-    return without(facts, held), facts[held[~to_test]], facts[held[to_test]]
+    train = order[torch.ones_like(order, dtype=torch.bool).index_fill_(0, held, False)]
+    return facts[train], facts[order[held[~to_test]]], facts[order[held[to_test]]]
 
 
 def _ranks(names: Names) -> Tensor:

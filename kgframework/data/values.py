@@ -15,12 +15,14 @@ _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct",
 _MONTH = rf"(?:{'|'.join(_MONTHS)})(?:uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?\.?"
 _TIME = r"(?:[T ]\d\d?:\d\d(?::\d\d(?:\.\d+)?)? ?(?:Z|UTC|[+-]\d\d:?\d\d)?)?"
 _POINT = re.compile(r"[-+−]?(?:(?:0|[1-9]\d{0,14}|[1-9]\d{0,2}(?:[, \xa0\u202f]\d{3}){1,4})(?:\.\d+)?|\.\d+)")
+_UNITS = "%$€£¥ \xa0"
 _SWAPPED = str.maketrans(",.", ".,")
 _SPELLINGS = {
     "code": r"0\d+",
     "whole": r"(?:0|[1-9]\d{0,14})(?:\.0+)?",
     "number": rf"{_POINT.pattern}|[-+−]?(?:0|[1-9]\d*|[1-9]\d{{0,2}}(?:[. \xa0\u202f]\d{{3}})+),\d+"
     r"|[1-9]\d{0,2}(?:\.\d{3}){2,4}|[-+]?\d(?:\.\d+e[-+]?|e[-+])\d\d?",
+    "amount": r"[$€£¥] ?-?\d[\d.,]*|-?\d[\d.,]*[ \xa0]?[%$€£¥]",
     "month": r"\d{4}-(?:0[1-9]|1[0-2])",
     "date": rf"\d{{4}}(?:-\d\d?-|/\d\d?/|\.\d\d\.)\d\d?{_TIME}",
     "named_month": rf"(?:\d\d?\.?[ -]{_MONTH}[ -]|{_MONTH} \d\d?,? )\d{{4}}{_TIME}",
@@ -35,7 +37,7 @@ class Value(NamedTuple):
     """Two words are one value if they agree in number and unit."""
 
     number: float
-    unit: str  # "" for a plain number; "date", "month", or the type of a literal
+    unit: str  # "" for a plain number; "date", "month", %, a currency, or the type of a literal
     name: str  # the tidy spelling
 
 
@@ -58,6 +60,9 @@ def value_of(word: str, reading: Reading = _PLAIN) -> Value | None:
                 with_comma = _POINT.fullmatch(swapped) and (reading.decimal_comma or not _POINT.fullmatch(word))
                 name = re.sub(r"[, \xa0\u202f]|\.0+$", "", swapped if with_comma else word).replace("−", "-") or "0"
                 return Value(float(name), "", repr(float(name)).removesuffix(".0") if "e" in name.lower() else name)
+            case "amount":
+                plain = value_of(digits := word.strip(_UNITS), reading)
+                return plain and Value(plain.number, word.replace(digits, "").strip(), word.replace(digits, plain.name))
             case "month":
                 return Value(_years(int(word[:4]), int(word[5:]), 1), "month", word)
             case "date" | "named_month" | "year_last" as form:
@@ -101,7 +106,7 @@ def _years(year: int, month: int, day: float) -> float:
 def conventions(words: Iterable[str], reading: Reading) -> Reading:
     """The reading with the decimal mark, and the order of day and month, that these words show."""
     commas, orders = 0, set()
-    for word in words:
+    for word in (word.strip(_UNITS) for word in words):
         if date := re.match(r"(\d\d?)[-/](\d\d?)[-/]", word):
             orders |= {place == 1 for place in (1, 2) if int(date[place]) > 12}
         elif "," in word or "." in word:
@@ -121,6 +126,8 @@ def written_like(number: float, name: str) -> str:
         year, leap = math.floor(number), calendar.isleap(math.floor(number))
         day = datetime(2000 if leap else 2001, 1, 1) + timedelta(min((number - year) * (365 + leap) + 1e-6, 364 + leap))
         written = f"{year:04}-{day:%m-%d}" if date[1] else f"{year:04}-{day:%m}"
+    elif (digits := text.strip(_UNITS)) != text:
+        written = text.replace(digits, written_like(number, digits))
     else:
         written = f"{number:.4g}" if "e" in text.lower() else f"{number:.{len(text.partition('.')[2])}f}"
     return f'"{written}{mark}{unit}' if mark else written

@@ -56,6 +56,7 @@ def convert(rows: Rows, reading: Reading, number: Numbering, conform: Conform | 
         naming = rows.in_columns([role == "relation" and not reading.table for role in reading.columns])
     cell_key = scramble((position << 48) + (rows.column << 32) + rows.word * naming)
     shape = torch.zeros_like(size).index_add_(0, owner, cell_key).unique(return_inverse=True)[1]
+    del owner, position, cell_key
     examples = first_places(shape)
     shape = torch.empty_like(examples).index_copy_(0, shape[examples], torch.arange(len(examples)))[shape]
 

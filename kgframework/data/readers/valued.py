@@ -13,7 +13,7 @@ from kgframework.facts import QUALIFIER, SUBJECT, Facts
 from kgframework.names import Names, Vocabulary
 from kgframework.reading import ROW, Reading
 
-NUMERIC = 0.8  # the share of a role's words that makes it one of numbers
+NUMERIC = 0.6  # the share of a role's words that makes it one of numbers
 
 # Roles whose names say that any number in them is a code, or that whole numbers are ids.
 _CODE_NAME = re.compile("(code|zip|phone|isbn|sku|fips|version|:string)$", re.IGNORECASE)
@@ -21,7 +21,7 @@ _ID_WORDS = "id|uid|no|nr|key|index|idx|source|target|src|dst|head|tail|subject|
 ID_NAME = re.compile(rf"(?i:(\b|_)({_ID_WORDS})\d?s?$|^(id_|unnamed|~)|number$|{_CODE_NAME.pattern})|[a-z]I[dD]s?$")
 
 _TEXT, _CODE, _WHOLE, _NUMBER, _DATE = range(5)  # how a word is spelled. Typed literals count as dates do
-_FORMS = {None: _TEXT, "code": _CODE, "whole": _WHOLE, "number": _NUMBER, "month": _NUMBER}
+_FORMS = {None: _TEXT, "code": _CODE, "whole": _WHOLE, "number": _NUMBER, "amount": _NUMBER, "month": _NUMBER}
 _NAME, _ID, _VALUE = range(3)  # what it is in one slot
 
 
