@@ -178,9 +178,8 @@ def _load(args: argparse.Namespace) -> Dataset:
 def _write(dataset: Dataset, folder: Path) -> None:
     format = write_folder(dataset, folder)
     _describe(statistics(dataset), dataset.notes, dataset)
-    print(
-        f"\nTrain on it with: kgf train dataset=files dataset.path={shlex.quote(str(folder))} dataset.format={format}"
-    )
+    settings = f"dataset.path={shlex.quote(str(folder))} dataset.format={format}"
+    print(f"\nTrain on it with: kgf train dataset=files {settings}" + " dataset.missing=" * (format == "json"))
 
 
 def _describe(counts: Counts, notes: Sequence[str], dataset: Dataset | None) -> None:
