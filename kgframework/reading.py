@@ -62,6 +62,8 @@ class Reading:
         (('subject', 'object'), ())
         """
         given = {key: value for key, value in given.items() if value is not None}
+        for key in given.keys() - cls.__dataclass_fields__.keys():
+            raise unknown("option", key, OPTIONS)
         for key in given.keys() & {"columns", "ignore", "missing", "header", "carried", "numbers"}:
             value = given[key]
             words = value if isinstance(value, Iterable) and not isinstance(value, str) else str(value).split(",")

@@ -163,6 +163,7 @@ def test_json_is_unwrapped_and_flattened(read):
         ("json", '{"b": "x", "a": ' + "[" * 30 + "1" + "]" * 30 + "}", "'a' is nested over 20 deep"),
         ("json", "[" * 100_000, "nested more than 20 deep"),
         ("json", '{"nodes": [{"a": 1}], "links": [{"b": 2}]}', "keys nodes, links"),
+        ("rdf", '<?xml version="1.0"?>', "is XML"),
         ("rdf", "<http://a> <http://b> .\n", "not N-Triples or Turtle.*line 1"),
         ("wikidata", '{"a": "x", "claims": {"P1": [1]}}', "not Wikidata's"),
     ],
@@ -241,6 +242,7 @@ def test_frames_with_lists_dates_and_no_header():
         assert facts_of(read_source(frame)) == [("row", ("prize", "Nobel"), ("prize", "Davy"), ("who", "Curie"))]
     dated = pandas.DataFrame({"who": ["Curie"], "on": pandas.to_datetime(["1903-12-10"])})
     assert facts_of(read_source(dated)) == [("row", ("on", "1903-12-10"), ("who", "Curie"))]
+    assert facts_of(read_source(dated.set_index("who"))) == facts_of(read_source(dated))
     assert read_source(pandas.DataFrame(ROWS["triples"])).vocabulary.reading.format == "triples"
     with pytest.raises(UserError, match="a file, a folder or a data frame"):
         read_source(7j)

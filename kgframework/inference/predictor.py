@@ -119,7 +119,8 @@ class Predictor:
             groups[method][number] = asked
         if explain and set(groups) - {Answerer.entities}:
             raise UserError("Only the answers for a missing entity can be explained. Put a '?' for one entity.")
-        self._warn_of_unread_names(parsed)
+        resolved = (asked for group in groups.values() for asked in group.values())
+        self._warn_of_unread_names([one if isinstance(one, Question) else Question.of(one) for one in resolved])
         offered = None if candidates is None else self._candidates(candidates, set(groups))
         answerer = Answerer(self, self.graph.vocabulary, top, offered, hide_known, explain)
         answers: dict[int, Answers] = {}

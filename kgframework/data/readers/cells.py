@@ -18,6 +18,9 @@ UNIQUE = 0.9  # a column is carried along if this share of its cells occur in no
 def modelled(rows: Rows, reading: Reading, notes: list[str], first: bool, asked: str) -> tuple[Rows, Reading]:
     """In the `first` file of a dataset, columns that hardly ever repeat are left out, of the reading too."""
     rows = _body(rows, reading)
+    for column in (at for at, word in enumerate(reading.header) if not word and not reading.stated):
+        if (rows.column == column).any():
+            notes.append(f"Column {column + 1} has no name, so it is carried along, not modelled.")
     rows = rows.where(~rows.in_columns([role == LEFT_OUT for role in reading.columns]))
     rows = rows.cleaned(reading.lists) if reading.lists and not reading.by_place else rows
     roles = [reading.table or role not in (*TRIPLE, LEFT_OUT) for role in reading.columns]

@@ -195,7 +195,7 @@ def _header(lines: Lines) -> tuple[int | None, bool]:
     """The row whose words are too unlike those below them to be a fact, and whether none of them comes again."""
     columns = [Counter(line[c] for line in lines if line[c:] and line[c]) for c in range(max(map(len, lines[:TOP])))]
     rare = [sum(n == 1 for n in column.values()) / max(column.total(), 1) for column in columns]
-    numeric = [sum(map(bool, map(spelling, column))) >= max(2, 0.7 * len(column)) for column in columns]
+    numeric = [sum(map(bool, map(spelling, column))) >= max(2, 0.7 * (len(column) - 1)) for column in columns]
     found, above = [], 0
     for at, line in enumerate(lines[: min(TOP, len(lines) - 1)]):
         cells = [(c, word) for c, word in enumerate(line) if word]

@@ -84,9 +84,8 @@ def read(source: Any, labels: Any = None, relation_labels: Any = None, **options
         relation_labels = relation_labels or next(folder.glob("relation2id.*"), None)
     vocabulary = _labelled(vocabulary, [part.rows for part in parts.values()], labels, relation_labels)
 
-    how = "as stated" if stated.format or stated.stated else "as recognised"
     fact = as_sentence(next(decode(facts[:1], vocabulary)), vocabulary)
-    notes.insert(0, f"The format is {first.reading.format}, {how}, and the first fact reads {fact}.")
+    notes.insert(0, f"The format is {first.reading.format}, and the first fact reads {fact}.")
     notes += _slips(vocabulary, facts)
     return Source(vocabulary, parts, notes)
 

@@ -45,6 +45,8 @@ def read_rows(source: Any, format: str | None = None) -> Rows:
     text = as_text(content, name)
     start = text.read(2**16)
     text.seek(0)
+    if start.startswith(("<?xml", "<rdf:RDF")):
+        raise UserError(f"{name} is XML, which is not read. Save RDF as Turtle or N-Triples.")
     try:
         if format == "rdf" or suffix in RDF_SUFFIXES or (format is None and _RDF.match(start)):
             rows = rdf_rows(text.read(), name, quads=suffix == ".nq")
@@ -170,6 +172,8 @@ def _parquet_rows(content: bytes, name: str) -> Rows:
 def _frame_rows(native: Any, name: str) -> Rows:
     import narwhals
 
+    if any(getattr(getattr(native, "index", None), "names", ())):  # an index of pandas with a name is a column
+        native = native.reset_index()
     try:
         frame = narwhals.from_native(native, eager_only=True)
     except (TypeError, ValueError) as error:
@@ -207,7 +211,7 @@ def _json_rows(text: str, name: str, format: str | None) -> Rows:
         raise UserError(f"{name}, line {error.lineno}: this is not JSON ({error.msg}, at {near!r}).") from None
     except RecursionError:
         raise UserError(f"{name} is nested more than {MAX_DEPTH} deep, which is the limit.") from None
-    only = values[0] if len(values) == 1 else None
+    only, held = values[0] if len(values) == 1 else None, []
     if isinstance(only, dict) and not is_wikidata(only):  # as in {"count": 2, "items": [{...}, {...}]}
         held = [key for key, value in only.items() if isinstance(value, list) and value and isinstance(value[0], dict)]
         if len(held) > 1:
@@ -218,7 +222,9 @@ def _json_rows(text: str, name: str, format: str | None) -> Rows:
         return wikidata_rows(values, name)
     if values and all(isinstance(value, list) and not any(map(_is_nested, value)) for value in values):
         return Rows.of(([cell if type(cell) is str else _text(cell) for cell in row] for row in values), name=name)
-    return _record_rows(values, name)
+    return replace(
+        _record_rows(values, name), notes=tuple(f"The facts are those under the key {key!r}." for key in held)
+    )
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
