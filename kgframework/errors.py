@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
-NO_TRAIN_FACTS = "This dataset has no train facts, so no model can be fitted on it. Use one that needs no training."
+NO_TRAIN_FACTS = "This dataset has no train facts, so nothing can be fitted. Use model=witness recipe=pretrained."
 
 
 class UserError(Exception):

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
 
 import torch
 from torch import Tensor
@@ -72,6 +72,12 @@ class Index:
         return Links(self.facts, self.entities, self.roles)
 
     @lazy
+    def shuffled(self) -> Shuffled:
+        slots = self.links.slots[self.facts.role[self.links.slots].argsort(stable=True)]
+        rank = spans(torch.zeros_like(self.by_role.count), self.by_role.count)[1]
+        return Shuffled(slots, torch.empty_like(slots).index_put_((slots,), rank))
+
+    @lazy
     def _keyed(self) -> tuple[Tensor, Tensor]:
         keys, fact = fact_keys(self.facts).sort()
         return keys, torch.cat([fact, fact.new_full((1,), NONE)])
@@ -80,6 +86,13 @@ class Index:
         """The facts with these `fact_keys`, or NONE where the graph has none."""
         ordered, fact = self._keyed
         return fact[locate(ordered, keys)]
+
+
+class Shuffled(NamedTuple):
+    """The slots of each role in an order that is as good as random, so that the first ones are a fair sample."""
+
+    slots: Tensor  # [S] in the ranges of `Index.by_role`
+    rank: Tensor  # [S] the place of each slot among those of its role
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,6 +107,10 @@ class KnownAnswers(Movable):
     def of(cls, facts: Facts) -> Self:
         key, slot = slot_keys(facts).sort(stable=True)
         return cls(key, slot, facts.entity[slot])
+
+    @lazy
+    def key_of_slot(self) -> Tensor:
+        return torch.empty_like(self.key).index_put_((self.slot,), self.key)
 
     def answers(self, keys: Tensor) -> tuple[Tensor, Tensor]:
         """Pairs (index into `keys`, answer), ascending in the first. A fact that is known twice gives two pairs."""

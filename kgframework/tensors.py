@@ -26,6 +26,17 @@ class Movable:
         return self if all(value is getattr(self, name) for name, value in moved.items()) else replace(self, **moved)
 
 
+class Columns:
+    """Gives a dataclass of tensors with a common first dimension the means to pick and join rows."""
+
+    def __getitem__(self, rows: Tensor) -> Self:
+        return type(self)(*(column.index_select(0, rows) for column in vars(self).values()))
+
+    @classmethod
+    def cat(cls, parts: list[Self]) -> Self:
+        return cls(*map(torch.cat, zip(*(vars(part).values() for part in parts), strict=True)))
+
+
 def scramble(x: Tensor) -> Tensor:
     """SplitMix64: a one-to-one map of int64 that spreads each input bit over the output, alike on every machine."""
     x = x + (0x9E3779B97F4A7C15 - 2**64)
@@ -46,7 +57,7 @@ def spans(starts: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
     return owner, torch.arange(len(owner), device=starts.device) + shift[owner]
 
 
-def sample(starts: Tensor, lengths: Tensor, cap: int) -> tuple[Tensor, Tensor]:
+def sample(starts: Tensor, lengths: Tensor, cap: Tensor | int) -> tuple[Tensor, Tensor]:
     """Like `spans`, but a range of more than `cap` elements gives only that many, evenly spaced.
 
     >>> sample(torch.tensor([0, 10]), torch.tensor([1, 6]), cap=2)
@@ -57,7 +68,7 @@ def sample(starts: Tensor, lengths: Tensor, cap: int) -> tuple[Tensor, Tensor]:
     return owner, starts[owner] + (place * (lengths.double() / taken)[owner]).long()
 
 
-def find(ordered: Tensor, low: Tensor, width: int = 1) -> Range:
+def find(ordered: Tensor, low: Tensor, width: Tensor | int = 1) -> Range:
     """Where the values `low .. low + width` lie in an ascending tensor."""
     first = torch.searchsorted(ordered, low)
     return first, torch.searchsorted(ordered, low + width) - first
@@ -73,6 +84,13 @@ def locate(ordered: Tensor, values: Tensor) -> Tensor:
         return torch.full_like(values, NONE)
     place = torch.searchsorted(ordered, values).clamp_max_(len(ordered) - 1)
     return place.masked_fill_(ordered[place] != values, NONE)
+
+
+def first_places(ids: Tensor) -> Tensor:
+    """Where each distinct id first occurs, ascending."""
+    size = int(ids.max()) + 1 if len(ids) else 0
+    first = ids.new_full((size,), len(ids)).scatter_reduce_(0, ids, torch.arange(len(ids), device=ids.device), "amin")
+    return first[first < len(ids)].sort().values
 
 
 def join(keys: Tensor, among: Tensor) -> tuple[Tensor, Tensor]:

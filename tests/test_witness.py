@@ -82,12 +82,12 @@ def test_changing_and_removing_other_held_out_facts_changes_no_score(trained):
         assert others == [first, first]
 
 
-def test_on_random_facts_the_rehearsals_find_nothing():
+def test_on_random_facts_the_held_out_examples_find_nothing():
     graph = toy_dataset(entities=200, sizes=(600, 1, 1))
-    model = Witness(graph.schema, embeddings=1, folds=3, dim=8, layers=1, shortlist=10, rehearsals=1).eval()
+    model = Witness(graph.schema, embeddings=1, folds=3, dim=8, layers=1, shortlist=10).eval()
     with torch.no_grad():
-        places = torch.cat([place for _, place in model.holdout_examples(graph.train)])
-    assert len(places) > 500 and (places < 10).float().mean() < 0.1  # chance is 0.05, and a leak would give about 1
+        answers = torch.cat([part.answers for part in model.examples(graph.train)])
+    assert len(answers) > 500 and answers[:, :-1].sum() / answers.sum() < 0.1  # chance is 0.05, and a leak about 1
 
 
 def test_an_embedding_trains_on_all_facts_but_its_fold():

@@ -13,9 +13,14 @@ evidence: true  # false is the ablation "embeddings alone"
 shortlist: 64  # candidates that are judged for each query
 fanout: 16  # links that a walk follows from one entity; 0 leaves only the facts that hold a visible entity
 squares: 16  # siblings of a slot, and known answers of a query, that are tried for squares; 0 tries none
-trials: 1024  # facts of each role on which the patterns are counted
+trials: 400  # facts of each role on which the patterns are counted
+reach: 256  # a walk of three or more facts counts if its chance is at least 1 / reach; 0 follows none
+lookups: 16  # answers that are read for each clue that other facts share with the query; 0 reads none
 
-cases: 30000  # queries that the judge learns from, if train is large enough
-rehearsals: 5  # the most thinned copies of train that add cases without an embedding
-judge_dim: 64
-judge_epochs: 5
+# The reranker.
+pretrained: true  # it starts from the weights that come with the package, if it has their judge_dim and judge_layers
+cases: 16000  # queries that it is fitted on, if train is large enough; 0 leaves it as it is
+rehearsals: 5  # the most thinned copies of train that give cases without an embedding
+judge_dim: 96
+judge_layers: 1
+judge_epochs: 2

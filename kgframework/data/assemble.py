@@ -9,10 +9,11 @@ import torch
 from torch import Tensor
 
 from kgframework.data.named import Numbering, from_tuple
-from kgframework.data.splits import among, distinct, fair_split, first_places, holding, spare, without
+from kgframework.data.splits import among, distinct, fair_split, holding, spare, without
 from kgframework.errors import UserError
 from kgframework.facts import UNSEEN, Dataset, EmbeddingIds, Facts, Graph, Split
 from kgframework.names import Names, Vocabulary
+from kgframework.tensors import first_places
 
 Tuples = Iterable[Sequence[str]]
 

@@ -6,7 +6,7 @@ from torch import Tensor
 from kgframework.facts import OBJECT, Facts
 from kgframework.keys import fact_keys
 from kgframework.names import Names, Vocabulary
-from kgframework.tensors import join, scramble
+from kgframework.tensors import first_places, join, scramble
 
 
 def draws(count: int, *seeds: int) -> Tensor:
@@ -20,13 +20,6 @@ def draws(count: int, *seeds: int) -> Tensor:
 def shuffled(count: int, *seeds: int) -> Tensor:
     """A permutation of `0 .. count`."""
     return draws(count, *seeds).argsort()
-
-
-def first_places(ids: Tensor) -> Tensor:
-    """Where each distinct id first occurs, ascending."""
-    size = int(ids.max()) + 1 if len(ids) else 0
-    first = torch.full((size,), len(ids)).scatter_reduce_(0, ids, torch.arange(len(ids)), "amin")
-    return first[first < len(ids)].sort().values
 
 
 def distinct(facts: Facts) -> Facts:

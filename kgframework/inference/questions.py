@@ -9,13 +9,12 @@ from typing import Any, NamedTuple
 
 from kgframework.data.named import NamedFact, Signature, decode, from_record
 from kgframework.data.readers.rows import as_name
-from kgframework.data.splits import first_places
 from kgframework.data.values import name_of, value_of
 from kgframework.errors import UserError, unknown
 from kgframework.facts import QUALIFIER, Facts
 from kgframework.names import Vocabulary
 from kgframework.reading import ROW
-from kgframework.tensors import scramble
+from kgframework.tensors import first_places, scramble
 
 ASKED = "?"
 

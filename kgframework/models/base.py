@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import torch
 from torch import Tensor, nn
@@ -11,6 +11,16 @@ from kgframework.facts import Batch, Graph, Query, Schema
 from kgframework.keys import query_keys
 from kgframework.models.tables import Embedded, Lookup, Tables
 from kgframework.tensors import find, spans
+
+
+class Chances(NamedTuple):
+    """The K likeliest answers to each of B queries, in no order. Answers that the graph holds are not among them."""
+
+    entity: Tensor  # [B, K]
+    score: Tensor  # [B, K] as `scores` gives them; -inf where a row has fewer than K
+    probability: Tensor  # [B, K] that the fact is true, given that somebody had a reason to ask
+    unprompted: Tensor  # [B, K] the same for a query that was made up in a search for missing facts
+    reasons: Callable[[Tensor, int], tuple[Tensor, Tensor, Tensor]]  # (answer [B], most) -> rows, facts, strengths
 
 
 class Model(nn.Module):
@@ -29,6 +39,9 @@ class Model(nn.Module):
     reads_support = False  # facts and names that are given after training on a fixed graph count at once
     explain: Callable[[Tables, Query, int], list[tuple[int, float]]] | None = None  # an answer's facts and their shares
     role_scores: Callable[[Tables, list[Query]], Tensor] | None = None  # [B, roles] for `Query.asking_role` queries
+    # (tables, queries, without [B], include [B]): a fact of the graph to leave out, and an entity to list, or NONE.
+    chances: Callable[..., Chances] | None = None
+    estimates: Callable[[Tables, list[Query]], Tensor] | None = None  # [B, 3] a value and its 80% interval, or NaN
 
     schema: Schema  # the constructor's arguments, from which a saved model is built again
     arguments: tuple[tuple[Any, ...], dict[str, Any]]

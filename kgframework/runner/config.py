@@ -146,6 +146,8 @@ def describe_layers() -> list[str]:
             raise UserError(f"There is no {name} in {' or '.join(map(str, roots))}.")
     recipe, model, dataset = choices["recipe"], choices["model"], choices["dataset"]
     lines = [f"Settings: {', '.join([f'recipe/{recipe}.yaml', *found.values()])}"]
+    if recipe == "pretrained" and "per_model" not in found:
+        raise UserError(f"There is no pretrained {model}. Add model=witness, or choose another recipe.")
     if recipe == "paper" and "tuned" not in found:
         fallback = "its authors' general ones" if found else "the generic ones of recipe/paper.yaml"
         lines.append(f"{model} has no paper settings for {dataset}, so it trains with {fallback}.")

@@ -9,10 +9,9 @@ from torch import Tensor
 
 from kgframework.data.named import Numbering, Signature, as_tensor, from_record, from_statement, from_tuple
 from kgframework.data.readers.rows import Rows
-from kgframework.data.splits import first_places
 from kgframework.facts import Facts
 from kgframework.reading import FORMATS, TRIPLE, Reading
-from kgframework.tensors import scramble, spans
+from kgframework.tensors import first_places, scramble, spans
 
 LINK = "link"  # the relation of a graph that has no column for one
 

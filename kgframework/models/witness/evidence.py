@@ -1,21 +1,50 @@
 """From queries to a shortlist of candidates for each, with the evidence on them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import torch
 from torch import Tensor
 
 from kgframework.facts import Graph
 from kgframework.models.witness import features
-from kgframework.models.witness.paths import Anchors, Columns, Paths, direct, joining, nearby, repeats, walks
-from kgframework.models.witness.rule_stats import RuleStats, role_fit
+from kgframework.models.witness.anchors import Anchors
+from kgframework.models.witness.lookups import TRAITS, Lookups, Votes
+from kgframework.models.witness.order import Order
+from kgframework.models.witness.paths import Paths, direct, joining, long_walks, nearby, repeats, walks
+from kgframework.models.witness.pool import Pool
+from kgframework.models.witness.role_fit import RoleFit
+from kgframework.models.witness.rule_stats import RuleStats
 from kgframework.models.witness.squares import Squares, squares
-from kgframework.tensors import NONE
-
-Pairs = tuple[Tensor, Tensor]  # rows and entities
+from kgframework.tensors import NONE, Columns
 
 OUT = -1e4  # the log-probability of what cannot be
-JOINING = 4  # facts looked up for each pair of an anchor and a shortlisted candidate
+NEARBY, JOINING = 32, 4  # facts looked up for an anchor, and for its pair with a shortlisted candidate
+LONG_FACTS = 384  # slots of such facts that are read for one query
+FEW_ENTITIES = 8192  # up to these, a row over all entities is cheaper than sorting out those with evidence
+
+
+@dataclass(frozen=True)
+class Budget:
+    """How much evidence is gathered. `conf/model/witness.yaml` explains the keys."""
+
+    shortlist: int
+    fanout: int
+    trials: int
+    squares: int
+    reach: int
+    lookups: int
+
+    @property
+    def extended(self) -> bool:
+        """Whether the reranker reads `features.EXTENDED`, which also brings in numbers and dates."""
+        return bool(self.reach or self.lookups)
+
+    @property
+    def features(self) -> tuple[str, ...]:
+        return (
+            features.BASIC + features.SQUARES * bool(self.squares or self.extended) + features.EXTENDED * self.extended
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,10 +57,16 @@ class Logits:
 
 @dataclass(frozen=True, eq=False)
 class Inputs(Columns):
-    """What the reranker reads. K is the length of a shortlist."""
+    """What the reranker reads. K is the length of a shortlist, and column K stands for all other entities together."""
 
     features: Tensor  # [B, K, features], as `features.py` names them
-    prior: Tensor  # [B, K + 1] log-probabilities before reranking; the last is of all other entities together
+    prior: Tensor  # [B, K + 1] log-probabilities before reranking: by the embeddings, or else by the rule score
+    rule_score: Tensor  # [B, K + 1]
+
+    @property
+    def embedded(self) -> Tensor:
+        """[B] Marks the rows whose prior comes from embeddings."""
+        return self.features[:, 0, features.BASIC.index("has embedding")] > 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,99 +75,143 @@ class Shortlist:
 
     inputs: Inputs
     entity: Tensor  # [B, K]
-    prior: Tensor  # [B, N] log-probabilities, OUT for known answers
+    pool: Pool
+    column: Tensor  # [B, K] in the pool
+    prior: Tensor  # [B, P] log-probabilities of the pool, OUT for known answers
     paths: Paths  # to the shortlist
-    rates: Tensor  # [L, 3]
+    strength: Tensor  # [L] of the paths
+    votes: Votes | None
     squares: Squares | None
-
-    def place(self, answer: Tensor) -> Tensor:
-        """[B] Where each row's answer stands in its shortlist, or K."""
-        listed = self.entity == answer[:, None]
-        return listed.long().argmax(1).where(listed.any(1), listed.shape[1])
-
-    def reasons(self, answer: int) -> tuple[Tensor, Tensor]:
-        """The facts of the paths and squares that point to `answer`, and the strength of those, strongest first."""
-        ways = [(self.paths.candidate, self.paths.facts, _strength(self.paths, self.rates))]
-        if self.squares is not None:
-            ways.append((self.squares.candidate, self.squares.facts, self.squares.share))
-        candidate, trails, strength = map(torch.cat, zip(*ways, strict=True))
-        trails, strength = trails[own := candidate == answer], strength[own]
-        strength = strength[:, None].expand_as(trails)[trails != NONE]
-        facts, of_path = trails[trails != NONE].unique(return_inverse=True)
-        total = strength.new_zeros(len(facts)).index_add_(0, of_path, strength)
-        total, order = total.sort(descending=True, stable=True)
-        return facts[order], total
 
 
 class Evidence:
-    """Reads one graph. Its indexes are built when they are first needed."""
+    """Reads one graph. What it counts is kept in the graph's index."""
 
-    def __init__(self, graph: Graph, shortlist: int, fanout: int, trials: int, squares: int) -> None:
-        self.graph, self.length, self.fanout, self.trials = graph, min(shortlist, graph.entities), fanout, trials
-        self.squares = squares
+    def __init__(self, graph: Graph, budget: Budget) -> None:
+        self.graph, self.index, self.budget = graph, graph.index, budget
 
-    def gather(self, asked: Anchors, guess: Logits | None) -> Shortlist:
-        index, stats = self.graph.index, RuleStats(self.graph, self.fanout, self.trials)
-        known = index.known.answers(asked.key)
-        found = nearby(index, asked)
-        far = Paths.cat([repeats(asked), walks(index, asked, self.fanout)])
-        paths = Paths.cat([far, direct(index, asked, found)])
-        rates = stats.rates(asked, paths)
+    @cached_property
+    def effort(self) -> float:
+        """A row of a wide table gives many paths that say little, so fewer are followed. Look-ups serve there."""
+        arity = self.index.part("median arity", lambda: int(self.graph.facts.arity.median()))
+        return min(4 / arity, 1) ** 2 if self.budget.lookups else 1
+
+    @property
+    def order(self) -> Order | None:
+        return Order.of(self.graph) if self.budget.extended else None
+
+    @property
+    def stats(self) -> RuleStats:
+        trials = round(self.budget.trials * self.effort**0.5)
+        return RuleStats(self.graph, self.paths, trials, replace(self.budget, shortlist=0, squares=0))
+
+    def paths(self, asked: Anchors) -> Paths:
+        """The paths that lead anywhere from the queries."""
+        return Paths.cat([self._far(asked), *self._near(asked, *self._found(asked))])
+
+    def _far(self, asked: Anchors) -> Paths:
+        parts = [repeats(asked), walks(self.index, asked, int(self.budget.fanout * self.effort))]
+        parts += [long_walks(self.index, asked, int(self.budget.reach * self.effort))] if self.budget.reach else []
+        return Paths.cat(parts + ([self.order.offsets(self.graph, asked)] if self.order else []))
+
+    def _found(self, asked: Anchors) -> tuple[Tensor, Tensor | None]:
+        """Some facts of the anchors, and those that are nearest in time."""
+        timed = self.order.around(self.graph, asked) if self.order and self.effort > 0.2 else None
+        return nearby(self.index, asked, max(int(NEARBY * self.effort), 2)), timed
+
+    def _near(self, asked: Anchors, found: Tensor, timed: Tensor | None) -> list[Paths]:
+        in_time = [self.order.timed(self.graph, asked, timed)] if self.order and timed is not None else []
+        return [direct(self.index, asked, found, LONG_FACTS if self.budget.extended else None), *in_time]
+
+    def gather(self, asked: Anchors, logits: Logits | None = None, include: Tensor | None = None) -> Shortlist:
+        """`include` [B] names an entity that each shortlist must hold, or NONE."""
+        graph, index, budget, stats = self.graph, self.index, self.budget, self.stats
+        known, (found, timed), far = asked.known_answers(graph), self._found(asked), self._far(asked)
+        tried = Paths.cat([far, *self._near(asked, found, timed)])
+        rates = stats.rates(asked, tried, tried)
+        proposals, votes, clues = [(tried.row, tried.candidate, _strength(tried, rates))], None, None
+        if budget.extended:
+            lookups = index.part("look-ups", lambda: Lookups(graph, int(TRAITS * self.effort)))
+            votes, clues = lookups.votes(graph, asked, known, budget.lookups)
+            proposals.append((votes.row, votes.candidate, votes.strength))
 
         # The rule score adds up the evidence with no learning. It and the embeddings name half of the shortlist each.
-        roles, of_row = asked.role.unique(return_inverse=True)
-        fit = torch.stack([role_fit(index, role) for role in roles.tolist()])
-        rule_score = (fit[..., 1] + 1e-3 / self.graph.entities).index_select(0, of_row)
-        rule_score.view(-1).index_add_(0, paths.row * self.graph.entities + paths.candidate, _strength(paths, rates))
-        rule_score = _normalised(rule_score.log_(), known)
-        prior, embedded = _prior(rule_score, guess, known)
-        first = prior.topk(self.length // 2).indices
-        second = rule_score.scatter(1, first, -torch.inf).topk(self.length - self.length // 2).indices
-        shortlist = torch.cat([first, second], dim=1)
+        fit, row, candidate, strength = RoleFit(index), *map(torch.cat, zip(*proposals, strict=True))
+        if logits is not None or graph.entities <= max(FEW_ENTITIES, 8 * budget.shortlist) or not budget.extended:
+            pool = Pool.of_all(fit, asked.role)
+        else:
+            wanted = [] if include is None else [(torch.arange(len(include), device=row.device), include.clamp_min(0))]
+            pool = Pool.of_some(fit, asked.role, [(row, candidate), known, *wanted], budget.shortlist)
+        rule_score = pool.log_shares(row, candidate, strength, known, OUT)
+        prior, embedded = _prior(rule_score, logits, known)
+        length = min(budget.shortlist, graph.entities)
+        column = _best(prior, rule_score, length, None if include is None else pool.columns_of(include))
+        shortlist = pool.entity.gather(1, column)
 
         # A hub's facts were only sampled, so those that join it to the shortlist are now looked up.
         between = index.links.between(asked.anchor[:, None], shortlist[..., None])
-        near = direct(index, asked, torch.cat([found, joining(index, between, JOINING)]))
-        paths, rates = Paths.cat([far, near]), torch.cat([rates[: len(far.row)], stats.rates(asked, near)])
-        place = self._places(shortlist)[paths.row, paths.candidate].long()
-        listed = (place != NONE).nonzero().squeeze(1)
-        paths, rates, place = paths[listed], rates[listed], place[listed]
+        found = torch.cat([found, joining(index, between, int(JOINING * self.effort))])
+        if self.order and timed is not None:
+            timed = torch.cat([timed, self.order.between(graph, asked, between)])
+        near, listed = Paths.cat(self._near(asked, found, timed)), pool.listed(column)
+        (far_kept, far_place), (kept, place) = listed(far.row, far.candidate), listed(near.row, near.candidate)
+        paths, place = Paths.cat([far[far_kept], near := near[kept]]), torch.cat([far_place, place])
+        rates = torch.cat([rates[far_kept], stats.rates(asked, near, tried)])
 
-        priors = prior.gather(1, shortlist)
-        rest = (1 - priors.exp().sum(1)).clamp_min(1e-6).log()
+        priors, rules = (_with_rest(scores.gather(1, column)) for scores in (prior, rule_score))
+        own = (shortlist == asked.own_answer(graph)[:, None]).long()
+        fits = fit.of(asked.role[:, None], shortlist, own)
+        pooled = features.of_paths(paths, place, rates, *shortlist.shape)
+        of_query = [embedded, *features.of_query(index, asked, known[0]), priors[:, -1]]
         columns = [
-            *features.standing(priors),
-            *features.standing(rule_score.gather(1, shortlist)),
-            *features.of_candidate(index, shortlist, fit[of_row[:, None], shortlist]),
+            *pooled[: features.BASIC_POOLED],
+            *features.standing(priors[:, :-1]),
+            *features.standing(rules[:, :-1]),
+            *features.of_candidate(index.degree[shortlist] - own, fits),
             *features.of_links(index, asked, shortlist, between[1]),
-            *(x[:, None].expand_as(priors) for x in [embedded, *features.of_query(index, asked, known[0]), rest]),
+            *(x[:, None] for x in of_query),
         ]
-        parts = [features.of_paths(paths, place, rates, *shortlist.shape), torch.stack(columns, dim=2)]
-        closing = squares(index, asked, shortlist, self.squares) if self.squares else None
-        parts += [closing.measures] if closing else []
-        inputs = Inputs(torch.cat(parts, dim=2), torch.cat([priors, rest[:, None]], dim=1))
-        return Shortlist(inputs, shortlist, prior, paths, rates, closing)
+        closing = squares(index, asked, shortlist, budget.squares) if budget.squares or budget.extended else None
+        columns += closing.measures if closing else []
+        if votes is not None and clues is not None:
+            kept, place_of_vote = listed(votes.row, votes.candidate)
+            votes = votes[kept]
+            columns += [
+                *pooled[features.BASIC_POOLED :],
+                *features.of_votes(index, asked, votes, place_of_vote, clues, fits[..., 0]),
+                *features.of_order(self.order, asked, shortlist, paths, place, rates, rules[:, :-1]),
+                *features.of_profiles(index, asked, shortlist),
+                *features.against(paths, place, rates, *shortlist.shape),
+                *features.of_neighbours(index, asked, shortlist),
+                *(x[:, None] for x in features.of_role(index, asked, *stats.of(asked), fit, known[0])),
+            ]
+        stacked = torch.stack([x.float().expand(shortlist.shape) for x in columns]).permute(1, 2, 0)
+        inputs = Inputs(stacked, priors, rules)
+        return Shortlist(inputs, shortlist, pool, column, prior, paths, _strength(paths, rates), votes, closing)
 
-    def _places(self, shortlist: Tensor) -> Tensor:
-        """[B, N] Each entity's place in the shortlist, or NONE."""
-        places = torch.arange(self.length, dtype=torch.int16, device=shortlist.device).expand_as(shortlist)
-        return places.new_full((len(shortlist), self.graph.entities), NONE).scatter_(1, shortlist, places)
+
+def _best(prior: Tensor, rule_score: Tensor, length: int, wanted: Tensor | None) -> Tensor:
+    """[B, K] Columns of the pool. One that is `wanted` and missing takes the last place."""
+    first = prior.topk(length // 2).indices
+    best = torch.cat([first, rule_score.scatter(1, first, -torch.inf).topk(length - length // 2).indices], dim=1)
+    if wanted is not None:
+        best[:, -1] = wanted.where((wanted != NONE) & (best != wanted[:, None]).all(1), best[:, -1])
+    return best
 
 
-def _prior(rule_score: Tensor, guess: Logits | None, known: Pairs) -> tuple[Tensor, Tensor]:
-    """[B, N] The embeddings' log-probabilities, or the rule score where they have none; and [B] 1 if a row has any."""
-    if guess is None:
+def _with_rest(log_p: Tensor) -> Tensor:
+    return torch.cat([log_p, (1 - log_p.exp().sum(1, keepdim=True)).clamp_min(1e-6).log()], dim=1)
+
+
+def _prior(rule_score: Tensor, logits: Logits | None, known: tuple[Tensor, Tensor]) -> tuple[Tensor, Tensor]:
+    """[B, P] The embeddings' log-probabilities, or the rule score where they have none; and [B] 1 if a row has any."""
+    if logits is None:
         return rule_score, rule_score.new_zeros(len(rule_score))
-    prior = _normalised(guess.logits, known)
-    if guess.blind is None:
-        return prior, rule_score.new_ones(len(rule_score))
-    return rule_score.where(guess.blind, prior).log_softmax(1), 1 - guess.blind.all(1).float()
+    prior = logits.logits.index_put_(known, logits.logits.new_tensor(OUT)).log_softmax(1)
+    if logits.blind is None:
+        return prior, prior.new_ones(len(prior))
+    return rule_score.where(logits.blind, prior).log_softmax(1), 1 - logits.blind.all(1).float()
 
 
 def _strength(paths: Paths, rates: Tensor) -> Tensor:
     return (rates[:, 0] * rates[:, 2] * paths.weight).sqrt()
-
-
-def _normalised(logits: Tensor, known: Pairs) -> Tensor:
-    logits[known] = OUT
-    return logits.log_softmax(1)

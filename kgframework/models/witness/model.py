@@ -2,32 +2,41 @@
 
 import logging
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import cycle, islice
 
 import torch
 from torch import Tensor, nn
 
-from kgframework.errors import UserError
+from kgframework.errors import NO_TRAIN_FACTS, UserError
 from kgframework.facts import UNSEEN, Graph, Query, Schema
-from kgframework.keys import fact_keys, query_keys
-from kgframework.models.base import Ensemble, Model
+from kgframework.keys import fact_keys, filled_keys, query_keys
+from kgframework.models.base import Chances, Ensemble, Model
 from kgframework.models.presets import defaults_from
 from kgframework.models.tables import Tables
+from kgframework.models.witness.anchors import Anchors
 from kgframework.models.witness.embedding import Embedding
-from kgframework.models.witness.evidence import Evidence, Inputs, Logits, Shortlist
-from kgframework.models.witness.features import FEATURES, SQUARE_FEATURES
-from kgframework.models.witness.paths import Anchors
-from kgframework.models.witness.reranker import Reranker
+from kgframework.models.witness.estimates import estimates
+from kgframework.models.witness.evidence import OUT, Budget, Evidence, Logits, Shortlist
+from kgframework.models.witness.holdout import Examples, fit, holdout_examples
+from kgframework.models.witness.paths import LONGEST
+from kgframework.models.witness.reasons import TRIED, by_removal, strongest
+from kgframework.models.witness.reranker import Reranker, Verdict, log_odds
 from kgframework.tensors import NONE
 
 log = logging.getLogger(__name__)
 
 TRUSTS = 1.0, 0.6, 0.3, 0.1  # weights of the reranker, among which validation chooses
-THINNING = 0.2, 0.4, 0.1, 0.3, 0.5  # the shares of the facts that rehearsals hold out
-REASONS = 32  # the most facts that are tried for one explanation
-SLIGHT = 1e-3  # a smaller fall in the log-odds of an answer is no reason
+THINNING = 0.2, 0.4, 0.1, 0.3, 0.5  # the shares of the facts that are held out for examples with no embedding
+# Added to the log-odds that a query has a further answer, which are learned on queries of which most have one.
+ASKED, UNASKED = 1.5, -3.5
+LIMITS = {
+    **{"dim": (2, 4096), "layers": (0, 64), "folds": (2, 1000), "withheld": (0.01, 1)},
+    **{"shortlist": (2, 1024), "fanout": (0, 64), "squares": (0, 64), "trials": (1, 16384), "reach": (0, 16384)},
+    **{"lookups": (0, 256), "rehearsals": (0, 1000), "cases": (0, 10**6), "judge_epochs": (1, 1000)},
+}
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -39,7 +48,7 @@ class GraphTables(Tables):
 
 
 class Witness(Ensemble):
-    """Embeddings and counted evidence propose a shortlist, and a small network that knows no id reranks it.
+    """Counted evidence and embeddings propose a shortlist, and a small network that knows no id reranks it.
 
     An embedding is far surer of the facts that it was trained on than of new ones, so the reranker must not learn from
     those. Each embedding is therefore kept from one fold of the facts until the reranker has learned on these folds,
@@ -56,6 +65,7 @@ class Witness(Ensemble):
         schema: Schema,
         embeddings: int,
         folds: int,
+        withheld: float,
         dim: int,
         layers: int,
         input_dropout: float,
@@ -64,43 +74,36 @@ class Witness(Ensemble):
         shortlist: int,
         fanout: int,
         trials: int,
-        rehearsals: int,
-        cases: int,
-        judge_dim: int,
-        judge_epochs: int,
-        withheld: float,
         squares: int,
+        reach: int,
+        lookups: int,
+        pretrained: bool,
+        cases: int,
+        rehearsals: int,
+        judge_dim: int,
+        judge_layers: int,
+        judge_epochs: int,
     ) -> None:
         super().__init__(nn.Identity())
         embeddings = 0 if schema.inductive else embeddings
-        for name, value, least, most in [
-            ("dim", dim, 2, 4096),
-            ("layers", layers, 0, 64),
-            ("folds", folds, 2, 1000),
-            ("withheld", withheld, 0.01, 1),
-            ("embeddings", embeddings, 0, folds),
-            ("shortlist", shortlist, 2, 1024),
-            ("fanout", fanout, 0, 64),
-            ("squares", squares, 0, 64),
-            ("trials", trials, 1, 16384),
-            ("rehearsals", rehearsals, 1, 1000),
-            ("cases", cases, 1, 10**6),
-            ("judge_epochs", judge_epochs, 1, 1000),
-        ]:
-            if not least <= value <= most:
+        for name, (least, most) in (LIMITS | {"embeddings": (0, folds)}).items():
+            if not least <= (value := locals()[name]) <= most:
                 raise UserError(f"model.{name} must lie between {least} and {most}, not {value}.")
         if not (embeddings or evidence):
             raise UserError("model.evidence=false needs an embedding, and so a dataset that is not inductive.")
         self.embeddings: Sequence[Embedding] = nn.ModuleList(  # type: ignore[assignment]
             Embedding(schema, dim, layers, input_dropout, dropout, fold, folds) for fold in range(embeddings)
         )
-        self.judge = (
-            Reranker(len(FEATURES + SQUARE_FEATURES * bool(squares)), judge_dim, judge_epochs) if evidence else None
-        )
+        self.budget = Budget(shortlist, fanout, trials, squares, reach, lookups)
+        self.judge = Reranker(len(self.budget.features), judge_dim, judge_layers) if evidence else None
+        self.pretrained = self.judge is not None and pretrained and self.judge.load_pretrained()
+        if evidence and not cases and (embeddings or not self.pretrained):
+            raise UserError("model.cases=0 fits nothing, so it needs the pretrained reranker and model.embeddings=0.")
         self.register_buffer("trust", torch.tensor(0.0 if embeddings else 1.0))
         self.register_buffer("trained", torch.ones(schema.entities, dtype=torch.bool))  # the entities in train
-        self.withheld, self.rehearsals, self.cases = withheld, rehearsals, cases
-        self.gathering = shortlist, fanout, trials, squares
+        self.withheld, self.rehearsals, self.cases, self.judge_epochs = withheld, rehearsals, cases, judge_epochs
+        if not (evidence and judge_layers):  # only the layers give probabilities
+            self.chances = None  # type: ignore[assignment]
 
     # Training
 
@@ -109,21 +112,23 @@ class Witness(Ensemble):
 
     def start_epoch(self, graph: Graph, epoch: int, epochs: int) -> None:
         if epoch >= self.withheld * epochs:
-            self._fit_judge(graph)
+            self._fit_reranker(graph)
         for embedding in self.embeddings:
             embedding.withholding = self.judge is not None and not self.judge.fitted
 
     def finish(self, graph: Graph, validate: Callable[[], float]) -> None:
         self.trained = graph.index.degree > 0
-        self._fit_judge(graph)  # there were no epochs, or the best one came before the reranker
-        if self.judge is not None:
+        self._fit_reranker(graph)  # there were no epochs, or the best one came before the reranker
+        if self.judge is not None and (self.embeddings or not self.pretrained):
             self._choose_trust(validate)
 
     @torch.no_grad()
-    def _fit_judge(self, graph: Graph) -> None:
-        if self.judge is not None and not self.judge.fitted:
+    def _fit_reranker(self, graph: Graph) -> None:
+        if self.judge is not None and self.cases and not self.judge.fitted:
+            if not len(graph.facts):
+                raise UserError(NO_TRAIN_FACTS)
             log.info("Fitting the reranker on facts that are held out of train.")
-            self.judge.fit(self.eval().holdout_examples(graph))
+            fit(self.judge, self.eval().examples(graph), self.judge_epochs, self.pretrained)
 
     def _choose_trust(self, validate: Callable[[], float]) -> None:
         """Scale the reranker's correction down while validation gains by it, or prefers to do without."""
@@ -141,28 +146,23 @@ class Witness(Ensemble):
         prior = "embeddings" if self.embeddings else "rule score"
         log.info(f"valid MRR {alone:.4f} by the {prior} alone, {best:.4f} with the reranker at weight {chosen:g}")
 
-    def holdout_examples(self, graph: Graph) -> list[tuple[Inputs, Tensor]]:
-        """Examples from each embedding's fold, then with no embedding from thinned graphs, until there are enough."""
-        keys = fact_keys(graph.facts)
-        done: list[tuple[Inputs, Tensor]] = []
-        for embedding in self.embeddings:
-            done += self._ask(graph, embedding.kept_from(keys), [embedding], self.cases / len(self.embeddings))
-        for share in islice(cycle(THINNING), self.rehearsals):
-            done += self._ask(graph, torch.rand(len(keys)).to(keys.device) < share, [], self.cases / len(THINNING))
-            if sum(len(place) for _, place in done) >= self.cases:
-                break
-        return done
+    def examples(self, graph: Graph) -> list[Examples]:
+        """From each embedding's fold, with it and without. Thinned graphs add more if the reranker needs them."""
+        keys, done = fact_keys(graph.facts), list[Examples]()
 
-    def _ask(self, graph: Graph, held: Tensor, blind: list[Embedding], most: float) -> Iterator[tuple[Inputs, Tensor]]:
-        """Examples from the facts `held` with the others as evidence, and each answer's place in its shortlist."""
-        if held.all() or not held.any():
-            return
-        facts, tables = graph.facts[held], self.encode(replace(graph, facts=graph.facts[~held]))
-        slots = torch.randperm(facts.slots)[: math.ceil(most)].to(held.device)
-        for chunk in slots[facts.role[slots].argsort(stable=True)].split(self.queries_per_chunk(tables)):
-            queries, asked = facts.queries(chunk)
-            listed = self._shortlist(tables, queries, blind)
-            yield replace(listed.inputs, features=listed.inputs.features.half()), listed.place(facts.entity[asked])
+        def ask(held: Tensor, *askers: tuple[list[Embedding], float]) -> None:
+            rest = replace(graph, facts=graph.facts[~held])
+            for embeddings, share in askers:
+                shortlist = partial(self._shortlist, self.encode(rest), embeddings=embeddings)
+                done.extend(holdout_examples(rest, graph.facts[held], math.ceil(share * self.cases), shortlist))
+
+        for embedding in self.embeddings:
+            share = 1 / len(self.embeddings)
+            ask(embedding.kept_from(keys), ([embedding], share), ([], share / 8))
+        for share in islice(cycle(THINNING), 0 if self.pretrained and self.embeddings else self.rehearsals):
+            if sum(len(part.answers) for part in done) < self.cases:
+                ask(torch.rand(len(keys)).to(keys.device) < share, ([], 1 / len(THINNING)))
+        return done
 
     # Answering
 
@@ -170,20 +170,20 @@ class Witness(Ensemble):
         embedded = {embedding: embedding.encode(graph) for embedding in self.embeddings}
         entity, relation, role = (self.trust.new_empty(n, 0) for n in (graph.entities, graph.relations, graph.roles))
         shown = next(iter(embedded.values()), Tables(entity, relation, role))
-        evidence = Evidence(graph, *self.gathering)
+        evidence = Evidence(graph, self.budget)
         return GraphTables(shown.entity, shown.relation, shown.role, evidence=evidence, embedded=embedded)
 
     def queries_per_chunk(self, tables: Tables) -> int:
-        return min(super().queries_per_chunk(tables), 512 if tables.entity.is_cpu else 2048)  # the paths take room too
+        return min(super().queries_per_chunk(tables), 256 if tables.entity.is_cpu else 2048)  # the paths take room too
 
     def scores(self, tables: Tables, queries: list[Query], candidates: Tensor | None = None) -> Tensor:
-        """The log-probability of being a new answer, or 0 for an answer that the graph holds."""
+        """The log-probability of being the answer that the graph lacks, or 0 for an answer that it holds."""
         assert isinstance(tables, GraphTables)
         if self.embeddings and self.trust == 0 and tables.evidence.graph.rows is None:
             scores = self._logits(tables, queries, self.embeddings).logits.log_softmax(1)
         else:
-            scores = self._log_probabilities(self._shortlist(tables, queries, self.embeddings))
-        scores[tables.evidence.graph.index.known.answers(torch.cat([query_keys(query) for query in queries]))] = 0
+            scores = self._all_scores(self._shortlist(tables, queries))
+        scores[tables.evidence.index.known.answers(torch.cat([query_keys(query) for query in queries]))] = 0
         return scores if candidates is None else scores[:, candidates]
 
     def answer_scores(self, tables: Tables, queries: list[Query], answers: Tensor) -> Tensor:
@@ -192,29 +192,49 @@ class Witness(Ensemble):
         wanted = answers.split([len(chunk) for chunk in chunks])
         return torch.cat([self.scores(tables, [q]).gather(1, a) for q, a in zip(chunks, wanted, strict=True)])
 
+    def chances(
+        self, tables: Tables, queries: list[Query], without: Tensor | None = None, include: Tensor | None = None
+    ) -> Chances:
+        listed = self._shortlist(tables, queries, without=without, include=include, trail=LONGEST)
+        verdict, out = self._verdict(listed), listed.inputs.prior[:, :-1] < OUT / 2
+        true = verdict.true.sigmoid().masked_fill(out, 0)
+        asked, unasked = (true * (verdict.open[:, None] + shift).sigmoid() for shift in (ASKED, UNASKED))
+        scores = verdict.log_p[:, :-1].masked_fill(out, -torch.inf)
+        return Chances(listed.entity, scores, asked, unasked, partial(strongest, listed))
+
+    def estimates(self, tables: Tables, queries: list[Query]) -> Tensor:
+        assert isinstance(tables, GraphTables)
+        return estimates(tables.evidence, Anchors.of(queries, tables.evidence.graph))
+
     @torch.no_grad()
     def explain(self, tables: Tables, query: Query, answer: int) -> list[tuple[int, float]]:
-        """The facts without which `answer` would score lower, each with its share of those falls, largest first."""
         assert isinstance(tables, GraphTables)
-        graph, known = tables.evidence.graph, tables.evidence.graph.index.known
-        if len(stated := known.slot[(known.key == query_keys(query)) & (known.answer == answer)]):
-            return [(int(graph.facts.fact[stated[0]]), 1.0)]
-        listed = self._shortlist(tables, [query], self.embeddings)
-        facts, strength = (column[:REASONS] for column in listed.reasons(answer))
-        without = torch.cat([facts.new_tensor([NONE]), facts])
-        odds = self._odds(self._shortlist(tables, [query[torch.zeros_like(without)]], self.embeddings, without), answer)
-        fall = (odds[0] - odds[1:]) * (odds[0] - odds[1:] > SLIGHT)
-        if len(facts) and not fall.any():  # facts that all say the same are missed only together
+        graph, wanted = tables.evidence.graph, query.relation.new_tensor([answer])
+        if (stated := int(graph.index.fact_with(filled_keys(query_keys(query), query.asked_role, wanted)))) != NONE:
+            return [(stated, 1.0)]
+
+        def odds(tables: Tables, without: Tensor) -> Tensor:
+            include = wanted.expand_as(without) if self.budget.extended else None
+            return self._odds(self._shortlist(tables, [query[0 * without]], None, without, include, cut=False), answer)
+
+        def without_all(facts: Tensor) -> Tensor:
             kept = torch.ones_like(graph.facts.relation, dtype=torch.bool).index_fill_(0, facts, False)
             rest = self.encode(replace(graph, facts=graph.facts[kept])) if kept.any() else tables
-            fall = strength * (odds[0] - self._odds(self._shortlist(rest, [query], self.embeddings), answer) > SLIGHT)
-        order = fall.argsort(descending=True, stable=True)[: int(fall.count_nonzero())]
-        return list(zip(facts[order].tolist(), (fall[order] / fall.sum()).tolist(), strict=True))
+            return odds(rest, torch.full_like(wanted, NONE))
+
+        listed = self._shortlist(tables, [query], include=wanted if self.budget.extended else None, trail=LONGEST)
+        return by_removal(strongest(listed, wanted, TRIED), partial(odds, tables), without_all)
 
     def _odds(self, listed: Shortlist, answer: int) -> Tensor:
         """[B] Log-odds rise and fall with the score, but still differ where it is close to 0."""
-        scores = self._log_probabilities(listed).double()
-        return scores[:, answer] - scores.index_fill(1, scores.new_tensor([answer]).long(), -torch.inf).logsumexp(1)
+        log_p, column = (
+            self._verdict(listed).log_p.double(),
+            listed.pool.columns_of(torch.full_like(listed.column[:, 0], answer)),
+        )
+        scores = (listed.prior + (log_p - listed.inputs.prior)[:, -1:]).scatter_(1, listed.column, log_p[:, :-1])
+        return scores.gather(1, column[:, None]).squeeze(1) - scores.scatter(1, column[:, None], -torch.inf).logsumexp(
+            1
+        )
 
     def _logits(self, tables: GraphTables, queries: list[Query], embeddings: Sequence[Embedding]) -> Logits:
         first, *others = (embedding.scores(tables.embedded[embedding], queries) for embedding in embeddings)
@@ -229,12 +249,40 @@ class Witness(Ensemble):
         return Logits(logits, blind=torch.cat(lost)[:, None] | new)
 
     def _shortlist(
-        self, tables: GraphTables, queries: list[Query], embeddings: Sequence[Embedding], without: Tensor | None = None
+        self,
+        tables: Tables,
+        queries: list[Query],
+        embeddings: Sequence[Embedding] | None = None,
+        without: Tensor | None = None,
+        include: Tensor | None = None,
+        trail: int = 1,
+        cut: bool = True,
     ) -> Shortlist:
-        guess = self._logits(tables, queries, embeddings) if embeddings else None
-        return tables.evidence.gather(Anchors.of(queries, tables.evidence.graph, without), guess)
+        """An embedding cannot forget the fact that a query is cut from, so such a query is left to the evidence."""
+        assert isinstance(tables, GraphTables)
+        asked = Anchors.of(queries, tables.evidence.graph, without, trail)
+        if not cut:  # the fact `without` is only no evidence: if it answers the query, that answer stays known
+            asked = replace(asked, own=torch.full_like(asked.own, NONE))
+        embeddings = self.embeddings if embeddings is None else embeddings
+        logits, is_cut = None, (asked.own != NONE)[:, None]
+        if embeddings and not is_cut.all():
+            logits = self._logits(tables, queries, embeddings)
+            if is_cut.any():
+                logits = replace(logits, blind=is_cut if logits.blind is None else logits.blind | is_cut)
+        return tables.evidence.gather(asked, logits, include)
 
-    def _log_probabilities(self, listed: Shortlist) -> Tensor:
+    def _verdict(self, listed: Shortlist) -> Verdict:
+        """The reranker's, scaled down by `trust` where there are embeddings or it was fitted from the start."""
         prior = listed.inputs.prior
-        judged = prior if self.judge is None else prior.lerp(self.judge(listed.inputs), self.trust).log_softmax(1)
-        return (listed.prior + (judged - prior)[:, -1:]).scatter_(1, listed.entity, judged[:, :-1])
+        if self.judge is None:
+            return Verdict(prior, log_odds(prior), prior[:, 0])
+        verdict = self.judge(listed.inputs)
+        trust = self.trust.where(listed.inputs.embedded[:, None], 1) if self.pretrained else self.trust
+        log_p = prior.lerp(verdict.log_p, trust).log_softmax(1)
+        return Verdict(log_p, verdict.true + log_odds(log_p) - log_odds(verdict.log_p), verdict.open)
+
+    def _all_scores(self, listed: Shortlist) -> Tensor:
+        """[B, N] Entities that are not on the shortlist keep their order."""
+        log_p = self._verdict(listed).log_p
+        rest = listed.pool.spread(listed.prior) + (log_p - listed.inputs.prior)[:, -1:]
+        return rest.scatter_(1, listed.entity, log_p[:, :-1])

@@ -1,75 +1,35 @@
 """The paths along known facts from a query to a candidate.
 
-A path's pattern is a hash of the roles along its way. It names no entity, so it means the same all over a graph.
+A path's pattern is a hash of the roles along it. It names no entity, so it means the same all over a graph.
 """
 
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import Self
 
 import torch
 from torch import Tensor
-from torch.nn.functional import pad
 
-from kgframework.facts import Graph, Query
 from kgframework.index import Index
-from kgframework.keys import query_keys
-from kgframework.tensors import NONE, Range, sample, scramble, spans
+from kgframework.models.witness.anchors import ANCHORS, Anchors
+from kgframework.tensors import Columns, Range, sample, scramble, spans
 
 # The kinds of path. With a visible entity e and a candidate c:
-#   REPEAT      c is e itself
-#   PARALLEL    one fact holds e and c in the query's own roles; in PARALLELS, it shares several entities with it
-#   CROSS       one fact holds e and c in other roles; CROSSES likewise
-#   CHAIN       one fact joins e to some m, and another m to c
-#   LIKE_ASKER  an entity that shares a neighbour with e has c as its answer
-#   LIKE_ANSWER c shares a neighbour with an answer that e has
-REPEAT, PARALLEL, PARALLELS, CROSS, CROSSES, CHAIN, LIKE_ASKER, LIKE_ANSWER = range(8)
+#   REPEAT       c is e itself
+#   PARALLEL     one fact holds e and c in the query's own roles; in PARALLELS, it shares several entities with it
+#   CROSS        one fact holds e and c in other roles; CROSSES likewise
+#   CHAIN        one fact joins e to some m, and another m to c
+#   LIKE_ASKER   an entity that shares a neighbour with e has c as its answer
+#   LIKE_ANSWER  c shares a neighbour with an answer that e has
+#   LONG         a likely random walk of three facts leads from e to c; LONG + 1 has four, and LONG + 2 more
+#   TIMED        as PARALLEL, by a fact that is near in time; TIMED + 1 is as CROSS
+#   OFFSET       c is as far from the value e as such answers often are
+REPEAT, PARALLEL, PARALLELS, CROSS, CROSSES, CHAIN, LIKE_ASKER, LIKE_ANSWER, LONG = range(9)
+TIMED, OFFSET = LONG + 3, LONG + 5
+KINDS = OFFSET + 1
 
-ANCHORS, WALKERS = 6, 3  # the rarest visible entities are matched against facts, and the very rarest start walks
-NEARBY = 32
-
-
-class Columns:
-    """Gives a dataclass of tensors with a common first dimension the means to pick and join rows."""
-
-    def __getitem__(self, rows: Tensor) -> Self:
-        return type(self)(*(column.index_select(0, rows) for column in vars(self).values()))
-
-    @classmethod
-    def cat(cls, parts: list[Self]) -> Self:
-        return cls(*map(torch.cat, zip(*(vars(part).values() for part in parts), strict=True)))
-
-
-@dataclass(frozen=True, eq=False)
-class Anchors(Columns):
-    """Queries of any arities, reduced to their anchors: the visible entities, rarest first."""
-
-    role: Tensor  # [B]
-    key: Tensor  # [B]
-    visible: Tensor  # [B] the number of visible entities
-    anchor: Tensor  # [B, A], padded with NONE
-    anchor_role: Tensor  # [B, A]
-    without: Tensor  # [B] a fact that gives no path, such as the one that the query was cut from, or NONE
-
-    @classmethod
-    def of(cls, queries: list[Query], graph: Graph, without: Tensor | None = None) -> Anchors:
-        width = min(max(query.arity for query in queries) - 1, ANCHORS)
-
-        def block(query: Query) -> Anchors:
-            entity, role = query.entity.gather(1, query.visible_slots), query.role.gather(1, query.visible_slots)
-            order = graph.index.degree[entity].argsort(dim=1, stable=True)[:, :width]
-            anchors = (pad(ids.gather(1, order), (0, width - order.shape[1]), value=NONE) for ids in (entity, role))
-            visible, none = torch.full_like(query.relation, query.arity - 1), torch.full_like(query.relation, NONE)
-            return cls(query.asked_role, query_keys(query), visible, next(anchors), next(anchors), none)
-
-        asked = cls.cat([block(query) for query in queries])
-        return asked if without is None else replace(asked, without=without)
-
-    def starts(self, most: int) -> tuple[Tensor, Tensor, Tensor]:
-        """The row, entity and role of each of the first `most` anchors."""
-        row, place = (self.anchor[:, :most] != NONE).nonzero().unbind(1)
-        return row, self.anchor[row, place], self.anchor_role[row, place]
+WALKERS = 3  # the rarest visible entities start walks
+LONGEST = 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,27 +39,34 @@ class Paths(Columns):
     kind: Tensor  # [L]
     pattern: Tensor  # [L]
     weight: Tensor  # [L] the chance that a random walk along the pattern takes this way
-    facts: Tensor  # [L, 3] those on the way, latest first, padded with NONE
+    facts: Tensor  # [L, T] those on the way, latest first, padded with NONE
+
+    def marked(self, kind: int) -> Paths:
+        return replace(self, kind=torch.full_like(self.kind, kind), pattern=extended(self.pattern, kind))
 
 
-def _extended(pattern: Tensor, part: Tensor | int) -> Tensor:
+def extended(pattern: Tensor, part: Tensor | int) -> Tensor:
     return (pattern + part + 1) * 0x2545F4914F6CDD1D
 
 
-def repeats(asked: Anchors) -> Paths:
-    row, entity, role = asked.starts(ANCHORS)
-    facts = row.new_full((len(row), 3), NONE)
-    return Paths(row, entity, torch.full_like(row, REPEAT), scramble(role), torch.ones_like(row).float(), facts)
+def _after(fact: Tensor, trail: Tensor, owner: Tensor) -> Tensor:
+    """The rows `owner` of `trail`, each with one more fact."""
+    return fact[:, None] if trail.shape[1] == 1 else torch.cat([fact[:, None], trail[owner, :-1]], dim=1)
 
 
-def nearby(index: Index, asked: Anchors) -> Tensor:
-    """Facts that hold an anchor or two, at most NEARBY for each, as row · F + fact."""
-    links = index.links
-    row, entity, _ = asked.starts(ANCHORS)
-    owner, link = sample(*links.around(entity), NEARBY)
+def repeats(asked: Anchors, most: int = ANCHORS) -> Paths:
+    row, entity, role = asked.starts(most)
+    kind, weight = torch.full_like(row, REPEAT), torch.ones_like(row).float()
+    return Paths(row, entity, kind, scramble(role), weight, asked.trail[row])
+
+
+def nearby(index: Index, asked: Anchors, cap: int) -> Tensor:
+    """Facts that hold an anchor or two, at most `cap` for each, as row · F + fact."""
+    links, (row, entity, _) = index.links, asked.starts(ANCHORS)
+    owner, link = sample(*links.around(entity), cap)
     width = asked.anchor.shape[1]
     one, other = torch.triu_indices(width, width, offset=1, device=row.device)
-    pairs = joining(index, links.between(asked.anchor[:, one], asked.anchor[:, other]), NEARBY)
+    pairs = joining(index, links.between(asked.anchor[:, one], asked.anchor[:, other]), cap)
     return torch.cat([row[owner] * len(index.facts) + links.fact[link], pairs])
 
 
@@ -110,12 +77,20 @@ def joining(index: Index, between: Range, cap: int) -> Tensor:
     return owner // max(first[0].numel(), 1) * len(index.facts) + index.links.pair_fact[link]
 
 
-def direct(index: Index, asked: Anchors, found: Tensor) -> Paths:
-    """Each fact `found` proposes its other entities. The pattern says which of its roles meet which of the query's."""
+def direct(index: Index, asked: Anchors, found: Tensor, long: int | None = None) -> Paths:
+    """Each fact `found` proposes its other entities. The pattern says which of its roles meet which of the query's.
+
+    Of facts with more than `ANCHORS` entities, a query reads only as many as have `long` slots together.
+    """
     facts, counts = index.facts, index.role_counts
     found = found.unique()
     row, fact = found // len(facts), found % len(facts)
-    row, fact = row[other := fact != asked.without[row]], fact[other]
+    kept = fact != asked.without[row]
+    if long is not None:
+        slots = facts.arity[fact] * (facts.arity[fact] > ANCHORS)
+        before = slots.cumsum(0) - slots
+        kept &= (slots == 0) | (before - before[torch.searchsorted(row, row)] < long)
+    row, fact = row[kept], fact[kept]
     owner, slot = spans(facts.start[fact], facts.arity[fact])
     met, place = (facts.entity[slot, None] == asked.anchor[row[owner]]).nonzero().unbind(1)
     of, theirs = owner[met], facts.role[slot[met]]
@@ -131,45 +106,64 @@ def direct(index: Index, asked: Anchors, found: Tensor) -> Paths:
     row, role, aligned = row[owner], facts.role[slot], aligned[owner]
     parallel = (role == asked.role[row]) & (aligned > 0)
     kind = torch.where(parallel, PARALLEL + (aligned > 1), CROSS + (shared[owner] > 1))
-    trail = pad(fact[owner, None], (0, 2), value=NONE)
-    return Paths(row, facts.entity[slot], kind, _extended(pattern[owner], role), weight[owner], trail)
+    trail = _after(fact[owner], asked.trail, row)
+    return Paths(row, facts.entity[slot], kind, extended(pattern[owner], role), weight[owner], trail)
+
+
+def _step(index: Index, asked: Anchors, walk: Paths, ways: Range, cap: int) -> tuple[Paths, Tensor, Tensor]:
+    """The walks that follow at most `cap` of their `ways`, each one's last link, and the walk that it came from."""
+    links = index.links
+    owner, link = sample(*ways, cap)
+    fact = links.fact[link]
+    onward = ((fact != walk.facts[:, 0][owner]) & (fact != asked.without[walk.row][owner])).nonzero().squeeze(1)
+    owner, link, fact = owner[onward], link[onward], fact[onward]
+    weight = (walk.weight * (ways[1] / max(cap, 1)).clamp_min(1))[owner] * links.share[link]
+    pattern, trail = extended(walk.pattern[owner], links.type[link]), _after(fact, walk.facts, owner)
+    return Paths(walk.row[owner], links.target[link], walk.kind[owner], pattern, weight, trail), link, owner
 
 
 def walks(index: Index, asked: Anchors, cap: int) -> Paths:
     """The paths that cross two or three facts. A step follows at most `cap` links, and with 0 there are none."""
     links = index.links
 
-    def step(walk: Paths, ways: Range, cap: int) -> tuple[Paths, Tensor, Tensor]:
-        """The longer walks, each one's last link, and the walk that it came from."""
-        owner, link = sample(*ways, cap)
-        fact = links.fact[link]
-        onward = ((fact != walk.facts[:, 0][owner]) & (fact != asked.without[walk.row][owner])).nonzero().squeeze(1)
-        owner, link, fact = owner[onward], link[onward], fact[onward]
-        weight = (walk.weight * (ways[1] / max(cap, 1)).clamp_min(1))[owner] * links.share[link]
-        pattern = _extended(walk.pattern[owner], links.type[link])
-        facts = torch.cat([fact[:, None], walk.facts[:, :2].index_select(0, owner)], dim=1)
-        return Paths(walk.row[owner], links.target[link], walk.kind[owner], pattern, weight, facts), link, owner
-
     def anywhere(walk: Paths, cap: int) -> tuple[Paths, Tensor, Tensor]:
-        return step(walk, links.around(walk.candidate), cap)
+        return _step(index, asked, walk, links.around(walk.candidate), cap)
 
     def back(walk: Paths, link: Tensor, cap: int) -> tuple[Paths, Tensor]:
         """To the other entities that have such a link to the same neighbour."""
-        alike, _, owner = step(walk, links.back(link), cap)
+        alike, _, owner = _step(index, asked, walk, links.back(link), cap)
         other = (alike.candidate != links.source[link][owner]).nonzero().squeeze(1)
         return alike[other], owner[other]
 
-    def marked(walk: Paths, kind: int) -> Paths:
-        return replace(walk, kind=torch.full_like(walk.kind, kind), pattern=_extended(walk.pattern, kind))
-
-    _, _, role = asked.starts(WALKERS)
-    start = repeats(replace(asked, anchor=asked.anchor[:, :WALKERS]))
-    answering = links.type_of(role, asked.role[start.row])
+    start = repeats(asked, WALKERS)
+    answering = links.type_of(asked.starts(WALKERS)[2], asked.role[start.row])
 
     near, link, origin = anywhere(start, cap)
     chain, *_ = anywhere(near, cap)
     alike, owner = back(near, link, cap // 2)
-    like_asker, *_ = step(alike, links.of_type(alike.candidate, answering[origin[owner]]), cap // 4)
-    answers, *_ = step(start, links.of_type(start.candidate, answering), cap // 2)
+    like_asker, *_ = _step(index, asked, alike, links.of_type(alike.candidate, answering[origin[owner]]), cap // 4)
+    answers, *_ = _step(index, asked, start, links.of_type(start.candidate, answering), cap // 2)
     like_answer, _ = back(*anywhere(answers, cap // 2)[:2], cap // 2)
-    return Paths.cat([marked(chain, CHAIN), marked(like_asker, LIKE_ASKER), marked(like_answer, LIKE_ANSWER)])
+    return Paths.cat([chain.marked(CHAIN), like_asker.marked(LIKE_ASKER), like_answer.marked(LIKE_ANSWER)])
+
+
+def long_walks(index: Index, asked: Anchors, reach: int) -> Paths:
+    """All walks of three or more facts that a random walker takes with a chance of at least 1 / `reach`.
+
+    That chance is their weight, so the weights add up to a diffusion. There are at most `reach` walks of each length:
+    many and long ones in a sparse graph, and none through a hub.
+    """
+    links, walk, found = index.links, repeats(asked, 1), []
+    first = before = walk.candidate
+    for length in range(1, LONGEST + 1):
+        start, ways = links.around(walk.candidate)
+        chance = walk.weight / (ways - int(length > 1)).clamp_min(1)
+        here, (walk, _, owner) = (
+            walk.candidate,
+            _step(index, asked, walk, (start, ways * (chance * reach >= 1)), reach + 1),
+        )
+        onward = ((walk.candidate != before[owner]) & (walk.candidate != first[walk.row])).nonzero().squeeze(1)
+        walk, before = replace(walk, weight=chance[owner])[onward], here[owner[onward]]
+        if length >= 3:
+            found.append(walk.marked(LONG + min(length - 3, 2)))
+    return Paths.cat(found)

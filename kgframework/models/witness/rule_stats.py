@@ -1,106 +1,123 @@
 """The confidence of each pattern of paths, counted on the graph at hand by leaving one fact out at a time."""
 
+from collections.abc import Callable, Hashable
+from typing import NamedTuple
+
 import torch
 from torch import Tensor
+from torch.nn.functional import one_hot
 
 from kgframework.facts import Graph
-from kgframework.index import BUILDING, Index
+from kgframework.index import BUILDING
 from kgframework.keys import filled_keys
-from kgframework.models.witness.paths import Anchors, Paths, direct, nearby, repeats, walks
-from kgframework.tensors import NONE, find, spans
+from kgframework.models.witness.anchors import Anchors
+from kgframework.models.witness.paths import KINDS, Paths, extended
+from kgframework.tensors import NONE, find, locate, spans
+from kgframework.terminal import progress
 
-QUERIES_ON_CPU, QUERIES_ON_GPU = 1024, 16384  # counted at once
+QUERIES_ON_CPU, QUERIES_ON_GPU = 512, 16384  # counted at once
 HASH_BITS = 40
+ANSWER_BINS = 8  # of the number of answers that a query has
+
+
+class Counted(NamedTuple):
+    """What the trials of one role found."""
+
+    keys: Tensor  # [P] of the patterns, ascending
+    counts: Tensor  # [P, 5] paths that were right and that were tried, the same by weight, and queries answered
+    recall: Tensor  # [KINDS + 1] the share of the trials that each kind of path answered, and that any did
+    answers: Tensor  # [ANSWER_BINS] the trials, by the number of their query's answers
 
 
 class RuleStats:
-    """How often the paths of each pattern were right. A role is counted when it is first asked, on `trials` facts."""
+    """How often the paths of each pattern were right. A role is counted when it is first asked, on `trials` facts.
 
-    def __init__(self, graph: Graph, fanout: int, trials: int) -> None:
-        self.graph, self.fanout, self.trials, index = graph, fanout, trials, graph.index
-        shuffled = index.links.slots
-        self.slots = index.part("trial slots", lambda: shuffled[graph.facts.role[shuffled].argsort(stable=True)])
-        # By role: ascending keys [P], and their rates [P, 3].
-        self.counted: dict[int, tuple[Tensor, Tensor]] = index.part(("rule stats", fanout, trials), dict)
+    The counts are kept in the graph's index under `name`, which must differ between different `find_paths`.
+    """
 
-    def rates(self, asked: Anchors, paths: Paths) -> Tensor:
-        """[L, 3] Of each path's pattern: the share of its paths that were right, the same by weight, and the share of
-        queries in which any was."""
-        roles = asked.role.unique().tolist()
+    def __init__(self, graph: Graph, find_paths: Callable[[Anchors], Paths], trials: int, name: Hashable) -> None:
+        self.graph, self.find_paths, self.trials = graph, find_paths, trials
+        self.counted: dict[int, Counted] = graph.index.part(("rule stats", name), dict)
+
+    def of(self, asked: Anchors) -> tuple[list[Counted], Tensor]:
+        """What is counted for the asked roles, and each row's place in that list."""
+        roles, of_row = asked.role.unique(return_inverse=True)
         with BUILDING:
-            self._count([role for role in roles if role not in self.counted])
-        untried = _rates(paths.weight.new_zeros(1, 5))
-        last = paths.row.new_full((1,), torch.iinfo(torch.int64).max), untried
-        keys, rates = map(torch.cat, zip(*(self.counted[role] for role in roles), last, strict=True))
-        key = _keys(asked, paths)
-        place = torch.searchsorted(keys, key)
-        return rates.index_select(0, place.where(keys[place] == key, len(keys) - 1))
+            self._count([role for role in roles.tolist() if role not in self.counted])
+        return [self.counted[role] for role in roles.tolist()], of_row
+
+    def rates(self, asked: Anchors, paths: Paths, tried: Paths | None = None) -> Tensor:
+        """[L, 3] Of each path's pattern: the share of its paths that were right, the same by weight, and the share of
+        queries in which any was. A query that was itself a trial, with the paths `tried`, does not count for itself."""
+        counted = self.of(asked)[0]
+        keys, key = torch.cat([part.keys for part in counted]), _keys(asked, paths)
+        counts = torch.cat([*(part.counts for part in counted), paths.weight.new_zeros(1, 5)])[locate(keys, key)]
+        was_trial = (asked.own != NONE) & (self.graph.index.shuffled.rank[asked.own] < self.trials)
+        if tried is not None and was_trial.any():
+            tried = tried[was_trial[tried.row].nonzero().squeeze(1)]
+            keys, own, _ = self._tally(asked, tried, extended(tried.pattern, tried.row))
+            own = torch.cat([own, own.new_zeros(1, 5)])[locate(keys, extended(paths.pattern, paths.row))]
+            counts = (counts - own).clamp_min(0)
+        right, count, right_weight, weight, answered = counts.unbind(1)
+        # Smoothed, so that a pattern that was never tried lies above one that always failed.
+        rates = (right + 0.05) / (count + 3), (right_weight + 0.02) / (weight + 1), (answered + 0.02) / (weight + 1)
+        return torch.stack(rates, dim=1).clamp_max(1)
 
     def _count(self, roles: list[int]) -> None:
         if not roles:
             return
-        role = self.slots.new_tensor(roles)
+        shuffled = self.graph.index.shuffled
+        role = shuffled.slots.new_tensor(roles)
         first, size = self.graph.index.by_role.range(role)
         size = size.clamp_max(self.trials)
         at_once = QUERIES_ON_CPU if role.is_cpu else QUERIES_ON_GPU
         chunk = (size.cumsum(0) // at_once).unique_consecutive(return_counts=True)[1].tolist()
-        for some, starts, sizes in zip(role.split(chunk), first.split(chunk), size.split(chunk), strict=True):
-            keys, counts = self._tried(self.slots[spans(starts, sizes)[1]])
-            parts = find(keys, some << HASH_BITS, 2**HASH_BITS)[1].tolist()
-            tables = zip(keys.split(parts), _rates(counts).split(parts), strict=True)
-            self.counted.update(zip(some.tolist(), tables, strict=True))
+        parts = list(zip(role.split(chunk), first.split(chunk), size.split(chunk), strict=True))
+        for some, starts, sizes in progress(parts, "counting rules"):
+            self.counted.update(
+                zip(some.tolist(), self._try(some, shuffled.slots[spans(starts, sizes)[1]]), strict=True)
+            )
 
-    def _tried(self, slots: Tensor) -> tuple[Tensor, Tensor]:
-        """The keys [P] of the patterns that lead anywhere when `slots` are asked for, and their counts [P, 5]."""
-        index, facts = self.graph.index, self.graph.facts
+    def _try(self, roles: Tensor, slots: Tensor) -> list[Counted]:
+        """Ask for `slots`, which are of these ascending `roles`."""
+        facts, zeros = self.graph.facts, self.graph.index.links.share.new_zeros
         if not len(slots):
-            return slots, slots.new_zeros(0, 5).float()
+            return [Counted(slots, zeros(0, 5), zeros(KINDS + 1), zeros(ANSWER_BINS))] * len(roles)
         queries, slots = facts.queries(slots)
         asked = Anchors.of(queries, self.graph, without=facts.fact[slots])
-        near = direct(index, asked, nearby(index, asked))
-        paths = Paths.cat([repeats(asked), near, walks(index, asked, self.fanout)])
-        right = paths.candidate == facts.entity[slots][paths.row]
-        # A query's other known answers never compete, so a path to one is neither right nor wrong.
-        made = filled_keys(asked.key[paths.row], asked.role[paths.row], paths.candidate)
-        counts = right | (index.fact_with(made) == NONE)
+        paths = self.find_paths(asked)
+        keys, counts, right = self._tally(asked, paths, _keys(asked, paths))
+        parts = find(keys, roles << HASH_BITS, 2**HASH_BITS)[1].tolist()
 
-        keys, pattern = _keys(asked, paths).unique(return_inverse=True)
-        answered = (pattern[right] * len(slots) + paths.row[right]).unique() // len(slots)
+        answered = zeros(len(slots), KINDS).index_put_((paths.row[right], paths.kind[right]), zeros(()) + 1)
+        bins = one_hot(answer_bin(find(self.graph.index.known.key, asked.key)[1]), ANSWER_BINS)
+        rows = torch.cat([answered, answered.amax(1, keepdim=True), bins], dim=1)
+        sums = zeros(len(roles), rows.shape[1]).index_add_(0, locate(roles, asked.role), rows)
+        recall, answers = sums.split([KINDS + 1, ANSWER_BINS], dim=1)
+        recall = recall / (answers.sum(1, keepdim=True) + 1)
+        return list(map(Counted, keys.split(parts), counts.split(parts), recall, answers))
+
+    def _tally(self, asked: Anchors, paths: Paths, key: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The distinct values of the paths' `key`, the counts [P, 5] of each, and which paths are right."""
+        right, rows = paths.candidate == asked.own_answer(self.graph)[paths.row], len(asked.role)
+        # A query's other known answers never compete, so a path to one is neither right nor wrong.
+        open_to_doubt = (find(self.graph.index.known.key, asked.key)[1] > 1)[paths.row].nonzero().squeeze(1)
+        row, counts = paths.row[open_to_doubt], torch.ones_like(right)
+        made = filled_keys(asked.key[row], asked.role[row], paths.candidate[open_to_doubt])
+        counts[open_to_doubt] = self.graph.index.fact_with(made) == NONE
+        counts |= right
+
+        keys, pattern = key.unique(return_inverse=True)
+        answered = (pattern[right] * rows + paths.row[right]).unique() // rows
         columns = right, counts, right * paths.weight, counts * paths.weight
         sums = [paths.weight.new_zeros(len(keys)).index_add_(0, pattern, column.float()) for column in columns]
-        return keys, torch.stack([*sums, torch.bincount(answered, minlength=len(keys)).float()], dim=1)
+        return keys, torch.stack([*sums, torch.bincount(answered, minlength=len(keys)).float()], dim=1), right
+
+
+def answer_bin(answers: Tensor) -> Tensor:
+    """One, two and three answers have a bin each, and further bins double in width."""
+    return torch.bucketize(answers, answers.new_tensor([1, 2, 3, 5, 9, 17, 65]))
 
 
 def _keys(asked: Anchors, paths: Paths) -> Tensor:
     return (asked.role << HASH_BITS)[paths.row] + (paths.pattern >> 64 - HASH_BITS) + 2 ** (HASH_BITS - 1)
-
-
-def _rates(counts: Tensor) -> Tensor:
-    """Smoothed, so that a pattern that was never tried lies above one that always failed."""
-    right, tried, right_weight, weight, answered = counts.unbind(1)
-    rates = (right + 0.05) / (tried + 3), (right_weight + 0.02) / (weight + 1), (answered + 0.02) / (weight + 1)
-    return torch.stack(rates, dim=1).clamp_max(1)
-
-
-def role_fit(index: Index, role: int) -> Tensor:
-    """[N, 4] How often each entity plays `role`, and the mean, highest and lowest of its chances to play it next.
-
-    Each role that an entity plays gives one Good-Turing estimate: of that role's players, how many have k + 1 facts in
-    the asked role for each that has k? So a person with no birthplace yet is likely to get one, and never a second.
-    """
-    counts = index.role_counts
-    player = counts.entity
-    times = counts.count.new_zeros(index.entities).index_add_(0, player, counts.count * (counts.role == role))
-    k = times[player]
-
-    def group(k: Tensor) -> Tensor:
-        return counts.role * 3 + k.clamp(0, 2).long()
-
-    gained = k.new_zeros(index.roles * 3).index_add_(0, group(k - 1), k)
-    exposed = k.new_zeros(index.roles * 3).index_add_(0, group(k), k.clamp_min(1))
-    chance = ((gained + 0.01) / (exposed + 2))[group(k)] * k.clamp_min(1) / (times.sum() + 1)
-    pooled = (
-        torch.zeros_like(times).scatter_reduce_(0, player, chance, how, include_self=False)
-        for how in ("mean", "amax", "amin")
-    )
-    return torch.stack([times, *pooled], dim=1)

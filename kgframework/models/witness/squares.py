@@ -13,14 +13,15 @@ from torch import Tensor
 
 from kgframework.index import Index
 from kgframework.keys import filled_keys, opened_keys
-from kgframework.models.witness.paths import Anchors
+from kgframework.models.witness.anchors import Anchors
 from kgframework.tensors import NONE, find, sample
 
 
 @dataclass(frozen=True, eq=False)
 class Squares:
-    measures: Tensor  # [B, K, SQUARE_FEATURES]
-    candidate: Tensor  # [Q] of each closed square
+    measures: list[Tensor]  # [B, K] each, as `features.SQUARES` names them
+    row: Tensor  # [Q] of each closed square
+    candidate: Tensor  # [Q]
     facts: Tensor  # [Q, 3]
     share: Tensor  # [Q] among the squares that were tried for its candidate
 
@@ -33,7 +34,8 @@ def squares(index: Index, asked: Anchors, shortlist: Tensor, cap: int) -> Square
     opened = opened_keys(proposed[..., None], asked.anchor_role[:, None], asked.anchor[:, None])
     anchored = (asked.anchor != NONE)[:, None]
     first, count = find(known.key, opened)
-    count = count * anchored * (index.fact_with(proposed) == NONE)[..., None]
+    stated = index.fact_with(proposed)
+    count = count * anchored * ((stated == NONE) | (stated == asked.without[:, None]))[..., None]
 
     # Each sibling, and the query that it answers with the candidate.
     side, sibling = sample(first.flatten(), count.flatten(), cap)
@@ -74,11 +76,11 @@ def squares(index: Index, asked: Anchors, shortlist: Tensor, cap: int) -> Square
         pool(of_ours, "amax"),
         pool(of_theirs, "mean"),
         pool(likeness, "amax").sqrt(),
-        pool(20 * likeness * (count.flatten()[side] / cap).clamp_min(1), "sum").log1p(),
+        pool(20 * likeness * (count.flatten()[side] / max(cap, 1)).clamp_min(1), "sum").log1p(),
         pool(like_answers.log(), "mean"),
         pool(like_answers.log(), "amin"),
     ]
     trial = trial[found]
     facts = torch.stack([fact_of[known.slot[sibling[trial]]], corner[found], fact_of[known.slot[answer[found]]]], dim=1)
     share = 1 / pool(tried, "sum").flatten()[cell[trial]]
-    return Squares(torch.stack(measures, dim=2), shortlist.flatten()[cell[trial]], facts, share)
+    return Squares(measures, row[trial], shortlist.flatten()[cell[trial]], facts, share)

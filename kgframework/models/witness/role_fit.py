@@ -1,0 +1,77 @@
+"""How likely an entity is to play a role next, from the roles that it plays already.
+
+Each role that it plays gives one Good-Turing estimate: of that role's players, how many have k + 1 facts in the asked
+role for each that has k? So a person with no birthplace yet is likely to get one, and never a second.
+"""
+
+import torch
+from torch import Tensor
+
+from kgframework.index import BUILDING, Index
+from kgframework.tensors import Groups, spans
+
+
+class RoleFit:
+    def __init__(self, index: Index) -> None:
+        self.index, self.counts = index, index.role_counts
+        self.played = index.part("roles of entities", lambda: Groups.of(self.counts.entity, index.entities))
+        self.chances: dict[int, Tensor] = index.part("role chances", dict)
+        self.summaries: dict[tuple[int, int], tuple[Tensor, Tensor]] = index.part("role favourites", dict)
+
+    def of(self, role: Tensor, entity: Tensor, less: Tensor | int = 0) -> Tensor:
+        """[..., 4] How often each `entity` plays each `role`, and the mean, highest and lowest of its chances to play
+        it next. `less` of its facts in that role are left out. The arguments broadcast."""
+        roles, which = role.unique(return_inverse=True)
+        times = self.counts.times(role, entity) - less
+        role, which, entity = (ids.expand_as(times).flatten() for ids in (role, which, entity))
+        owner, row = spans(*self.played.range(entity))
+        played, k = self.counts.role[self.played.members[row]], times.flatten()[owner]
+        if isinstance(less, Tensor):
+            kept = ((k > 0) | (played != role[owner])).nonzero().squeeze(1)
+            owner, played, k = owner[kept], played[kept], k[kept]
+        chances = torch.stack([self._chances(one) for one in roles.tolist()])
+        chance = chances[which[owner], _group(played, k)] * k.clamp_min(1) / (self.index.by_role.count[role][owner] + 1)
+        return _pooled(times.flatten(), owner, chance).view(*times.shape, 4)
+
+    def of_all(self, role: int) -> Tensor:
+        """[N, 4] The same for every entity."""
+        counts, times = self.counts, self._times(role)
+        k = times[counts.entity]
+        chance = self._chances(role)[_group(counts.role, k)] * k.clamp_min(1) / (times.sum() + 1)
+        return _pooled(times, counts.entity, chance)
+
+    def summary(self, role: int, count: int) -> tuple[Tensor, Tensor]:
+        """The `count` entities with the highest mean chances, and the sum of all entities' mean chances."""
+        with BUILDING:
+            if (role, count) not in self.summaries:
+                mean = self.of_all(role)[:, 1]
+                self.summaries[role, count] = mean.topk(count).indices, mean.sum()
+        return self.summaries[role, count]
+
+    def _times(self, role: int) -> Tensor:
+        counts = self.counts
+        first, size = map(int, counts.players(counts.role.new_tensor(role)))
+        rows = slice(first, first + size)
+        return counts.count.new_zeros(self.index.entities).index_put_((counts.entity[rows],), counts.count[rows])
+
+    def _chances(self, role: int) -> Tensor:
+        """[roles · 3] For the players of each role that have 0, 1, or more facts in `role`."""
+        with BUILDING:
+            if role not in self.chances:
+                played, k = self.counts.role, self._times(role)[self.counts.entity]
+                gained = k.new_zeros(self.index.roles * 3).index_add_(0, _group(played, k - 1), k)
+                exposed = k.new_zeros(self.index.roles * 3).index_add_(0, _group(played, k), k.clamp_min(1))
+                self.chances[role] = (gained + 0.01) / (exposed + 2)
+        return self.chances[role]
+
+
+def _group(played: Tensor, k: Tensor) -> Tensor:
+    return played * 3 + k.clamp(0, 2).long()
+
+
+def _pooled(times: Tensor, owner: Tensor, chance: Tensor) -> Tensor:
+    pooled = (
+        torch.zeros_like(times).scatter_reduce_(0, owner, chance, how, include_self=False)
+        for how in ("mean", "amax", "amin")
+    )
+    return torch.stack([times, *pooled], dim=1)
