@@ -128,8 +128,8 @@ def test_a_repeated_sweep_names_what_it_skips_and_refuses_runs_of_an_edited_mode
 
 def test_hydras_own_folders_mean_out():
     train(*BRIEF, "hydra.run.dir=one/${seed} é")
-    train("-m", *BRIEF, "hydra.sweep.dir=many")
-    assert len(finished_in("one")) == len(finished_in("many")) == 1 and Path("one/0 é").is_dir()
+    train("-m", *BRIEF, "model=glob(hysae_i)", "hydra.sweep.dir=many/${names.model}")
+    assert len(finished_in("one")) == len(finished_in("many/hysae_i")) == 1 and Path("one/0 é").is_dir()
     assert sorted(path.name for path in Path().iterdir()) == ["many", "one"]
 
 

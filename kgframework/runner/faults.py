@@ -66,7 +66,7 @@ def _explanation(error: BaseException, folder: Path) -> str | None:
         path = Path(error.filename).absolute()
         if path.is_relative_to(folder.absolute()) or folder.absolute().is_relative_to(path):
             return f"Cannot write {error.filename} ({error.strerror}). Give out=FOLDER a place that you can write to."
-    if type(error).__name__ == "MisconfigurationException":  # Lightning is too slow to import here
+    if type(error).__name__ == "MisconfigurationException" or str(error).startswith("Early stopping conditioned"):
         return f"Lightning refuses these settings: {error}"
     if isinstance(error, MemoryError) or any(s in str(error) for s in ("out of memory", "can't allocate memory")):
         return "Memory ran out. Start a run with a smaller model or recipe.batch_size, or with recipe.loss=sampled."

@@ -59,6 +59,8 @@ def chosen_out(config: DictConfig, many: bool = False) -> Any:
     named = {key: folder for key, folder in named.items() if folder and (key == "out" or folder != ".")}
     if "out" in typed and len({str(named[key]) for key in named.keys() & typed}) > 1:
         raise UserError("hydra.run.dir and hydra.sweep.dir mean the same as out. Name one folder.")
+    if "hydra.sweep.subdir" in typed and "hydra.sweep.subdir=." not in hydra_config.overrides.hydra:
+        raise UserError("hydra.sweep.subdir cannot be set: a job's folder is named after its settings.")
     return next(iter(named.values()), None)
 
 

@@ -60,8 +60,8 @@ def parse(overrides: Sequence[str], loader: ConfigLoader | None = None) -> list[
     return parsed
 
 
-def expand(overrides: Sequence[Override]) -> list[list[str]]:
-    """The overrides of each job of a grid.
+def expand(overrides: Sequence[Override], most: int | None = None) -> list[list[str]]:
+    """The overrides of each job of a grid, or of the `most` first ones.
 
     >>> expand(parse(["model=a,b", "seed=range(2)"]))
     [['model=a', 'seed=0'], ['model=a', 'seed=1'], ['model=b', 'seed=0'], ['model=b', 'seed=1']]
@@ -75,7 +75,7 @@ def expand(overrides: Sequence[Override]) -> list[list[str]]:
             axes[key] = [f"{key}={value}" for value in override.sweep_string_iterator()]
         else:
             raise UserError(f"A grid cannot list all of {override.input_line}. `kgf search` draws from intervals.")
-    return [list(job) for job in itertools.product(*axes.values())]
+    return [list(job) for job in itertools.islice(itertools.product(*axes.values()), most)]
 
 
 def key_of(override: str) -> str:

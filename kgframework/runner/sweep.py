@@ -2,7 +2,6 @@
 
 import logging
 import os
-import re
 import subprocess
 import sys
 from collections.abc import Iterator, Sequence
@@ -16,6 +15,7 @@ from unittest.mock import patch
 from hydra._internal.callbacks import Callbacks
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.hydra_config import HydraConfig
+from hydra.core.override_parser.types import Override
 from hydra.core.plugins import Plugins
 from hydra.core.utils import env_override
 from hydra.types import HydraContext
@@ -56,31 +56,24 @@ def job_folder(job: Job) -> Path:
 
 
 def with_folder(overrides: Sequence[str], kind: str) -> tuple[list[str], Path]:
-    """The overrides of a sweep or a search with `out` spelled out, and that folder."""
-    with composed(_unswept(overrides)) as config:
-        out = chosen_out(config, many=True)
-        overrides = [
-            *(f"{key}={value}" for key, value in (HydraConfig.get().sweeper.get("params") or {}).items()),
-            *overrides,
-        ]
+    """The overrides of a sweep or a search with `out` spelled out, and that folder. Its first job names it."""
+    [first] = expand([o for o in _parsed(overrides) if not o.is_interval_sweep()], most=1)
+    with composed(first) as config:
+        out, in_files = chosen_out(config, many=True), HydraConfig.get().sweeper.get("params") or {}
+        overrides = [*(f"{key}={values}" for key, values in in_files.items()), *overrides]
     folder = Path(str(out)).expanduser() if out else default_folder(kind, overrides)
-    return [
-        *(override for override in overrides if key_of(override) not in OUT_KEYS),
-        f"out={to_override(folder)}",
-    ], folder
+    return [*(o for o in overrides if key_of(o) not in OUT_KEYS), f"out={to_override(folder)}"], folder
 
 
-def _unswept(overrides: Sequence[str]) -> list[str]:
-    """Those that bear on Hydra itself, or that choose a file which may."""
-    single = [text for text, parsed in zip(overrides, parse(overrides), strict=True) if not parsed.is_sweep_override()]
-    return [text for text in single if key_of(text).startswith(("hydra", "out")) or re.match(r"\+\w+=", text)]
+def _parsed(overrides: Sequence[str]) -> list[Override]:
+    """With a loader, from which `glob(*)` learns the options of a group."""
+    with composed([override for override in overrides if key_of(override) == "hydra.searchpath"]):
+        return parse(overrides, GlobalHydra.instance().config_loader())
 
 
 def plan(overrides: Sequence[str]) -> dict[Path, Job]:
     """The jobs of a grid, by folder. A mistake in any of them is refused before the first one starts."""
-    with composed(_unswept(overrides)):
-        grid = expand(parse(overrides, GlobalHydra.instance().config_loader()))
-    jobs, refusals = {job_folder(job): job for job in map(checked, grid)}, []
+    jobs, refusals = {job_folder(job): job for job in map(checked, expand(_parsed(overrides)))}, []
     for folder, job in jobs.items():
         if job.place.launcher:
             raise UserError("A sweep starts its own ranks. Run it without torchrun or srun, or leave out -m.")
@@ -131,7 +124,7 @@ def run_search(overrides: Sequence[str], trials: int, workers: int = 1) -> "Sear
 def _hand_to_launcher(jobs: Sequence[Job], for_hydra: list[str]) -> None:
     """Hydra's sweeper would also queue the jobs that have finished, so its launcher is called directly."""
     out = to_override(jobs[0].settings["out"])
-    folders = [f"hydra.sweep.dir={out}", "hydra.sweep.subdir=.", "hydra.mode=MULTIRUN"]
+    folders = [f"hydra.sweep.dir={out}", "hydra.sweep.subdir=.", "hydra.job.chdir=false", "hydra.mode=MULTIRUN"]
     # submitit starts Python in the working directory, from which Hydra would import any hydra_plugins.
     safe_path = env_override({"PYTHONSAFEPATH": "1", "PYTHONPATH": IMPORT_PATH})
     with composed([*jobs[0].overrides, *for_hydra, *folders]) as config, safe_path, _outliving_lost_jobs():
