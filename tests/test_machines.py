@@ -40,6 +40,7 @@ def test_a_gpu_on_which_cuda_cannot_start_is_passed_over(monkeypatch):
 
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
     monkeypatch.setattr(torch.cuda, "init", init)
+    monkeypatch.setenv("PYTORCH_NVML_BASED_CUDA_CHECK", "1")  # as importing Lightning leaves it
     train(*BRIEF, "trainer.accelerator=auto", "out=run")
     assert "too old (found version 11040)), so the CPU is used" in Path("run/run.log").read_text()
     assert "driver on your system is too old" in refusal(*BRIEF, "trainer.accelerator=gpu", "out=other")

@@ -4,17 +4,25 @@ from dataclasses import replace
 
 import pytest
 import torch
-from forks import METANIR, on_ranks, refusal, result_of
+from forks import METANIR, TINY, on_ranks, refusal, result_of
 from lightning import Callback
 from toys import to_rows, toy_dataset, toy_settings
 
 import kgframework
 from kgframework.facts import Facts, Split
+from kgframework.runner.config import compose
 from kgframework.runner.run import run
 from kgframework.training.refit import with_valid
 
 RAM = ["model=ram", "model.dim=4", "trainer.max_epochs=6", "recipe.lr=0.1"]
-WITNESS = ["model=witness", "model.dim=4", "model.embeddings=1", "model.folds=2", "model.cases=200"]
+WITNESS = [
+    "model=witness",
+    "model.dim=4",
+    "model.embeddings=1",
+    "model.folds=2",
+    "model.cases=200",
+    "trainer.max_epochs=4",
+]
 
 
 def joined():
@@ -60,7 +68,7 @@ def test_an_ensemble_keeps_its_choice_and_a_stopped_refit_goes_on_exactly(tmp_pa
     def model_of(folder):
         return kgframework.load(tmp_path / folder).model.state_dict()
 
-    settings = toy_settings(*WITNESS, "refit=true", "test=false", seed=1)
+    settings = compose([*TINY, *WITNESS, "refit=true", "test=false"])
     run(settings | {"refit": False}, tmp_path / "plain")
     run(settings, tmp_path / "whole")
     with pytest.raises(InterruptedError):

@@ -76,7 +76,8 @@ def test_workers_get_a_gpu_each(monkeypatch):
     assert sorted(path.name for path in Path().iterdir()) == ["0-4", "1-6", "2-4"]
 
 
-def test_submitit_queues_only_unfinished_jobs_and_the_summary_outlives_a_killed_one(capsys):
+def test_submitit_queues_only_unfinished_jobs_and_the_summary_outlives_a_killed_one(capsys, monkeypatch):
+    monkeypatch.setattr("submitit.Job._results_timeout_s", 1)  # how long it waits for a dead job's result
     Path("doomed.py").write_text(
         "import os, signal, torch\n"
         "from kgframework.models.hysae import HySAE\n"

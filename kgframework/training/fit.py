@@ -71,6 +71,9 @@ def make_trainer(
         if isinstance(callback, ModelCheckpoint) and callback.dirpath is None:  # its last.ckpt is not the run's
             callback.dirpath = os.path.realpath(checkpoint.with_name("monitored"))
     options = {"enable_model_summary": False, "logger": False, **options}
+    if device.type == "cpu" and torch.cuda.device_count():
+        # Lightning has torch take any counted GPU for a working one, and torch's optimisers would then call into CUDA.
+        os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "0"
     their_bar = any(isinstance(callback, ProgressBar) for callback in callbacks)
     trainer = Trainer(
         accelerator=device.type,
