@@ -1,4 +1,4 @@
-"""Link prediction on n-ary knowledge graphs: `train(...)` makes a model, and `load(RUN).predict(...)` asks it."""
+"""Link prediction on n-ary knowledge graphs: `load(FILE or RUN).predict(...)` asks, and `train(...)` makes a run."""
 
 import importlib
 import os
@@ -8,7 +8,8 @@ if TYPE_CHECKING:
     from kgframework.data.readers.read import read
     from kgframework.errors import UserError
     from kgframework.graph import KnowledgeGraph
-    from kgframework.inference.predictor import Predictor, load
+    from kgframework.inference.load import load
+    from kgframework.inference.predictor import Predictor
     from kgframework.reporting.report import report
     from kgframework.runner.api import search, sweep, train
 
@@ -22,7 +23,7 @@ _HOMES = {
     "KnowledgeGraph": "graph",
     "Predictor": "inference.predictor",
     "UserError": "errors",
-    "load": "inference.predictor",
+    "load": "inference.load",
     "read": "data.readers.read",
     "report": "reporting.report",
     "search": "runner.api",

@@ -35,6 +35,12 @@ class KnowledgeGraph:
         """This graph without the facts of `other`, matched by name. All names stay."""
         return replace(self, facts=self.facts[~among(self.facts, other.renumbered(self.vocabulary).facts)])
 
+    def with_entities(self, new: dict[str, float]) -> Self:
+        """The same facts, and further entities that none of them holds, each with its value or NaN."""
+        values = torch.tensor(list(new.values()), dtype=torch.float64)
+        named = Vocabulary(Names(new), Names(), Names(), values=None if values.isnan().all() else values)
+        return replace(self, vocabulary=type(self)(named, self.facts[:0]).renumbered(self.vocabulary).vocabulary)
+
     def renumbered(self, vocabulary: Vocabulary) -> Self:
         """The same facts under the ids of `vocabulary`, which is extended by the names that it lacks."""
         own = self.vocabulary

@@ -13,7 +13,7 @@ from kgframework.terminal import printable
 COMMANDS = {
     "train": "train, validate and test a model: kgf train model=hysae_e dataset=fb_auto",
     "search": "look for the settings with the best validation MRR",
-    "predict": "rank the answers to a question: kgf predict RUN RELATION ENTITY '?' ...",
+    "predict": "rank the answers to a question: kgf predict RUN_OR_FILE RELATION ENTITY '?' ...",
     "evaluate": "measure a trained model, on its own test facts or on others",
     "export": "write a trained model's vectors with their names",
     "report": "compare runs on one HTML page, with Markdown, LaTeX and CSV tables",

@@ -4,8 +4,7 @@ import argparse
 import json
 from pathlib import Path
 
-from kgframework.cli.reading import reading_options
-from kgframework.cli.trained import add_model_options, open_model
+from kgframework.cli.trained import SOURCE, add_model_options, open_model
 from kgframework.files import check_free
 from kgframework.runs import METRICS
 from kgframework.terminal import printable
@@ -13,7 +12,7 @@ from kgframework.terminal import printable
 
 def main(argv: list[str]) -> None:
     parser = argparse.ArgumentParser(prog="kgf evaluate", description="Measure a trained model as its run did.")
-    parser.add_argument("run", metavar="RUN", help="a run folder or its model.pt")
+    parser.add_argument("run", metavar="SOURCE", help=SOURCE)
     parser.add_argument("facts", metavar="FILE", nargs="?", help="the facts to rank (default: the run's test facts)")
     parser.add_argument("--relations", action="store_true", help="also rank the relation of each fact")
     parser.add_argument("--json", action="store_true", help="print all metrics, in the form of result.json")
@@ -21,8 +20,8 @@ def main(argv: list[str]) -> None:
     add_model_options(parser)
     args = parser.parse_intermixed_args(argv)
     check_free(args.out, args.force)
-    predictor = open_model(args.run, args)
-    metrics = predictor.evaluate(args.facts, support=args.support, relations=args.relations, **reading_options(args))
+    predictor, reading = open_model(args.run, args)
+    metrics = predictor.evaluate(args.facts, support=args.support, relations=args.relations, **reading)
     if args.out:
         metrics.write_ranks(args.out)
     lines = [f"Ranks: {metrics.protocol}", f"{'':<20}{''.join(f'{name:>9}' for name in METRICS)}{'queries':>10}"]

@@ -3,7 +3,6 @@
 import argparse
 from pathlib import Path
 
-from kgframework.cli.reading import reading_options
 from kgframework.cli.trained import add_model_options, open_model
 
 
@@ -16,9 +15,9 @@ def main(argv: list[str]) -> None:
     parser.add_argument("--npz", action="store_true", help="write NumPy archives, which are far quicker than CSV")
     add_model_options(parser)
     args = parser.parse_args(argv)
-    predictor = open_model(args.run, args)
+    predictor, reading = open_model(args.run, args)
     if args.support is not None:
-        predictor = predictor.with_support(args.support, **reading_options(args))
+        predictor = predictor.with_support(args.support, **reading)
     run = Path(args.run).expanduser()
     folder = args.out or (run / "vectors" if run.is_dir() else run.with_name(f"{run.stem}_vectors"))
     for path, table in predictor.export(folder, npz=args.npz, force=args.force).items():

@@ -6,8 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from kgframework.cli.reading import reading_options
-from kgframework.cli.trained import add_model_options, open_model
+from kgframework.cli.trained import SOURCE, add_model_options, open_model
 from kgframework.errors import UserError, unknown
 from kgframework.files import check_free
 from kgframework.terminal import printable
@@ -16,24 +15,23 @@ if TYPE_CHECKING:
     from kgframework.inference.results import Answers
 
 EVIDENCE_SHOWN = 5
-EXAMPLES = """RUN is a run folder or its model.pt. Quote each '?', and put -- before names that start with two dashes.
+EXAMPLES = f"""SOURCE is {SOURCE}.
+Quote each '?', and put -- before names that start with two dashes.
 
-  kgf predict RUN award Curie '?' 1903          entities for the '?'
-  kgf predict RUN year=1903 'prize=?' who=Curie the same by role, in any order
-  kgf predict RUN '?' Curie Physics             relations
-  kgf predict RUN works_in Curie Physics        the score of a fact
-  kgf predict RUN --queries questions.tsv --out answers.csv"""
+  kgf predict SOURCE award Curie '?' 1903          entities for the '?'
+  kgf predict SOURCE year=1903 'prize=?' who=Curie the same by role, in any order
+  kgf predict SOURCE '?' Curie Physics             relations
+  kgf predict SOURCE works_in Curie Physics        the chance that a fact is true
+  kgf predict SOURCE --queries questions.tsv --out answers.csv"""
 
 
 def main(argv: list[str]) -> None:
     args, run, words = _parse(argv)
     check_free(args.out, args.force)
-    predictor = open_model(run, args)
+    predictor, reading = open_model(run, args)
     if args.support is not None:
-        predictor = predictor.with_support(args.support, **reading_options(args))
-    options = {key: getattr(args, key) for key in ("top", "candidates", "hide_known", "explain")} | reading_options(
-        args
-    )
+        predictor = predictor.with_support(args.support, **reading)
+    options = {key: getattr(args, key) for key in ("top", "candidates", "hide_known", "explain")} | reading
     answers = predictor.predict_many([words] if words else args.queries, **options)
     if args.out:
         answers.write_csv(args.out)
@@ -47,10 +45,10 @@ def main(argv: list[str]) -> None:
 
 
 def _parse(argv: list[str]) -> tuple[argparse.Namespace, str, list[str]]:
-    """The options, RUN and the question's words. argparse is kept from the last two: it takes `-x` for an option."""
+    """The options, SOURCE and the question's words. argparse is kept from the last two: it takes `-x` for an option."""
     parser = argparse.ArgumentParser(
         prog="kgf predict",
-        usage="%(prog)s RUN RELATION ENTITY... [options]\n       %(prog)s RUN --queries FILE [options]",
+        usage="%(prog)s SOURCE RELATION ENTITY... [options]\n       %(prog)s SOURCE --queries FILE [options]",
         description=EXAMPLES,
         formatter_class=argparse.RawDescriptionHelpFormatter,
         add_help=False,
@@ -61,7 +59,7 @@ def _parse(argv: list[str]) -> tuple[argparse.Namespace, str, list[str]]:
     parser.add_argument("--top", type=int, default=10, metavar="K", help="answers to each question (default: 10)")
     parser.add_argument("--candidates", metavar="FILE", help="the only names that may answer, one on each line")
     parser.add_argument("--hide-known", action="store_true", help="leave out answers that make a known fact")
-    parser.add_argument("--explain", action="store_true", help="list the facts behind each answer (model=witness)")
+    parser.add_argument("--explain", action="store_true", help="list the facts behind each answer (witness only)")
     parser.add_argument("--json", action="store_true", help="print a list of answers; for a file, a list of lists")
     parser.add_argument("--out", type=Path, metavar="FILE", help="write the answers as CSV")
     add_model_options(parser)
@@ -71,19 +69,22 @@ def _parse(argv: list[str]) -> tuple[argparse.Namespace, str, list[str]]:
         raise unknown("option", mistyped, (f"--{name.replace('_', '-')}" for name in vars(args)))
     words += argv[end + 1 :]
     if not words or bool(words[1:]) == (args.queries is not None):
-        raise UserError(f"Give a run, and then either a question or --queries FILE. {EXAMPLES}")
+        raise UserError(f"Give a run or a file of facts, and then either a question or --queries FILE. {EXAMPLES}")
     return args, words[0], words[1:]
 
 
 def _lines(question: str, answers: "Answers") -> Iterator[str]:
     yield question
-    yield "rank     score  known  answer" if answers else "No answer is left."
+    if answers and "estimate" in answers[0]:
+        yield "Estimate: {}, with an 80% interval from {} to {}".format(answers[0].estimate, *answers[0].interval)
+    judged = any("probability" in answer for answer in answers)
+    yield f"rank     score{'  probability' * judged}  known  answer" if answers else "No answer is left."
     for rank, answer in enumerate(answers, 1):
-        name = answer.name
+        name, chance = answer.name, f"{answer.probability:.1%}" if "probability" in answer else ""
         shown = name if answer.get("label", name) == name else f"{answer['label']} ({name})"
-        yield f"{rank:>4}  {answer['score']:>8.3f}  {'yes' if answer['known'] else '':<5}  {shown}"
+        yield f"{rank:>4}  {answer.score:>8.3f}{chance:>{13 * judged}}  {'yes' * answer.known:<5}  {shown}"
         evidence = answer.get("evidence", [])
         for part in evidence[:EVIDENCE_SHOWN]:
-            yield f"{part['share']:>29.0%}  {part['fact']}"
+            yield f"{part['share']:>{29 + 13 * judged}.0%}  {part['fact']}"
         if rest := evidence[EVIDENCE_SHOWN:]:
-            yield f"{sum(part['share'] for part in rest):>29.0%}  {len(rest)} more, which --json lists"
+            yield f"{sum(part['share'] for part in rest):>{29 + 13 * judged}.0%}  {len(rest)} more, which --json lists"

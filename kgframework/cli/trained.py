@@ -3,25 +3,29 @@
 import argparse
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from kgframework.cli.reading import add_reading_flags
+from kgframework.cli.reading import add_reading_flags, reading_options
 
 if TYPE_CHECKING:
     from kgframework.inference.predictor import Predictor
 
+SOURCE = "a run folder, its model.pt, or a file or folder of facts, which the pretrained witness reads whole"
+
 
 def add_model_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--support", metavar="FILE", help="more facts for the model to read; they may hold new names")
-    add_reading_flags(parser)
+    add_reading_flags(parser, labels=True)
     parser.add_argument("--device", default="cpu", help="such as cuda (default: cpu)")
     parser.add_argument("--trust", metavar="CLASS", help="import this model class from outside the package")
     parser.add_argument("--force", action="store_true", help="write over existing output")
 
 
-def open_model(run: str, args: argparse.Namespace) -> "Predictor":
-    from kgframework.inference.predictor import load  # only now, so that --help does not wait for torch
+def open_model(source: str, args: argparse.Namespace) -> tuple["Predictor", dict[str, Any]]:
+    """The predictor, and the reading options for further files. A file of facts takes the flags for itself."""
+    from kgframework.inference.load import is_run, load  # only now, so that --help does not wait for torch
 
     if args.trust:
         sys.path.append(str(Path.cwd()))
-    return load(run, trust=args.trust, device=args.device)
+    options, run = reading_options(args), is_run(source)
+    return load(source, trust=args.trust, device=args.device, **({} if run else options)), options if run else {}

@@ -2,7 +2,8 @@
 
 import math
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import chain, islice, repeat
+from operator import attrgetter
 from typing import TYPE_CHECKING
 
 import torch
@@ -10,23 +11,29 @@ from torch import Tensor
 
 from kgframework.data.named import NamedFact, Numbering, decode
 from kgframework.data.splits import holding
+from kgframework.data.values import written_like
 from kgframework.errors import UserError
 from kgframework.evaluation.columns import in_column
 from kgframework.evaluation.whole_facts import fact_scores
 from kgframework.facts import HIDDEN, Facts, Query
 from kgframework.graph import KnowledgeGraph
+from kgframework.inference.probabilities import in_chunks, of_answers
 from kgframework.inference.questions import ASKED, Question
 from kgframework.inference.results import Answer, Answers, Reason
 from kgframework.keys import fact_keys, filled_keys, query_keys
+from kgframework.models.base import Chances
 from kgframework.names import Vocabulary
-from kgframework.tensors import NONE, join
+from kgframework.tensors import NONE, find, first_places, join
 
 if TYPE_CHECKING:
     from kgframework.inference.predictor import Predictor
 
 COMPLETIONS = 32  # rows that lend their other cells to a question
+FEW_ANSWERS, MANY_ENTITIES = 16, 8192  # so few answers among more entities are taken from a model's own shortlist
 GROUP = 64  # columns that `best_columns` passes over together
 QUESTIONS_PER_CHUNK = 256  # of the questions for a relation, each of which makes a fact for every relation
+
+Pair = tuple[Tensor, Tensor]
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +51,6 @@ class Answerer:
         asked, names, predictor = self._numbered(questions), self.vocabulary.entities, self.predictor
         ids = None if self.candidates is None else asked.entity.new_tensor([names.ids[n] for n in self.candidates])
         slots = (asked.entity == HIDDEN).nonzero().squeeze(1)
-        slots = slots[(asked.arity * len(self.vocabulary.roles) + asked.role[slots]).argsort(stable=True)]
         answers = [Answers() for _ in questions]
         # A model that reads no graph knows only the sets of a table's columns that it was trained on.
         limited = self.vocabulary.is_table and not predictor.reads_support
@@ -53,16 +59,17 @@ class Answerer:
             slots.new_tensor(new).bool()[asked.fact[slots]],
             predictor.model.queries_per_chunk(predictor.tables),
         )
-        chunks = [(chunk, False) for chunk in slots[~is_new].split(size) if len(chunk)]  # like queries lie together
-        for chunk, partial in chunks + [(slot[None], True) for slot in slots[is_new]]:
-            for number, *row in zip(
-                *(column.tolist() for column in self._best(asked, chunk, ids, partial)), strict=True
-            ):
-                answers[number] += [
-                    Answer(entity=names[entity], score=score, known=known)
-                    for entity, score, known in zip(*row, strict=True)
-                    if score > -math.inf
-                ]
+        chunks = chain(
+            zip(in_chunks(asked, slots[~is_new], size, "Answering"), repeat(False)),
+            zip(in_chunks(asked, slots[is_new], 1, "Answering"), repeat(True)),
+        )
+        for (queries, chunk), partial in chunks:
+            numbers, columns = asked.fact[chunk].tolist(), self._best(queries, ids, partial)
+            for number, *row in zip(numbers, *(column.tolist() for column in columns), strict=True):
+                found = (_answer(*each, entity=names[entity]) for entity, *each in zip(*row, strict=True))
+                kept = [answer for answer in found if answer["score"] > -math.inf]
+                answers[number] += sorted(kept, key=lambda answer: (-answer["score"], -answer.get("probability", 0)))
+            self._add_estimates(queries, [answers[number] for number in numbers])
         self._label(answers, self.vocabulary.labels)
         if self.explain:
             self._add_evidence(asked, answers)
@@ -77,9 +84,9 @@ class Answerer:
             scored = iter(self._scored([fact for options in chunk for fact in options]))
             for options in chunk:
                 best: dict[str, Answer] = {}
-                for ((name, *_), _), (score, known) in zip(options, islice(scored, len(options)), strict=True):
-                    answer = best.setdefault(name, Answer(relation=name, score=score, known=known))
-                    answer.update(score=max(answer["score"], score), known=answer["known"] or known)
+                for ((name, *_), _), (score, known, chance) in zip(options, islice(scored, len(options)), strict=True):
+                    if name not in best or (known, score) > (best[name].known, best[name].score):
+                        best[name] = _answer(score, known, chance, relation=name)
                 kept = [a for name, a in best.items() if name in allowed and not (self.hide_known and a["known"])]
                 answers.append(Answers(sorted(kept, key=lambda answer: -answer["score"])[: self.top]))
         self._label(answers, self.vocabulary.relation_labels)
@@ -87,22 +94,43 @@ class Answerer:
 
     def facts(self, facts: list[NamedFact]) -> list[Answers]:
         return [
-            Answers([] if known and self.hide_known else [Answer(fact=self._text(fact), score=score, known=known)])
-            for fact, (score, known) in zip(facts, self._scored(facts), strict=True)
+            Answers([] if known and self.hide_known else [_answer(score, known, chance, fact=self._text(fact))])
+            for fact, (score, known, chance) in zip(facts, self._scored(facts), strict=True)
         ]
 
-    def _best(
-        self, asked: Facts, slots: Tensor, candidates: Tensor | None, partial: bool
-    ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        """The numbers [B] of the questions that hide `slots`, then the best entities, scores and `known` [B, K]."""
-        predictor, (queries, slots) = self.predictor, asked.queries(slots)
-        scores = predictor.model.scores(
-            predictor.tables, self._completed(queries[0]) if partial else queries, candidates
-        )
-        scores = scores.mean(0, keepdim=True) if partial else scores
+    def _best(self, queries: list[Query], candidates: Tensor | None, partial: bool) -> tuple[Tensor, ...]:
+        """[B, K] each: the best entities, their scores, `known`, and their probabilities or NaN."""
+        predictor, judge = self.predictor, self.predictor.judge
+        keys, role = (torch.cat(list(map(part, queries))) for part in (query_keys, attrgetter("asked_role")))
+        chances = judge.chances(queries) if judge else None
+        if chances and candidates is None and self.top <= FEW_ANSWERS and len(self.vocabulary.entities) > MANY_ENTITIES:
+            score, entity = self._best_listed(chances, keys, role)
+        else:
+            if chances:
+                scores = chances.all_scores()
+                scores[predictor.placed_input.index.known.answers(keys)] = 0
+                scores = scores if candidates is None else scores[:, candidates]
+            else:
+                asked = self._completed(queries[0]) if partial else queries
+                scores = predictor.model.scores(predictor.tables, asked, candidates)
+            score, entity = self._best_of_all(
+                scores.mean(0, keepdim=True) if partial else scores, keys, role, candidates
+            )
+        filled = filled_keys(keys[:, None], role[:, None], entity)
+        probability = torch.full_like(score, torch.nan)
+        if judge and chances:
+            probability, fact = of_answers(chances, entity, score), judge.graph.index.fact_with(filled)
+            row, place = ((fact != NONE) & (score > -torch.inf)).nonzero().unbind(1)
+            held = judge.graph.facts[fact[row, place]]
+            own = (held.role == role[row][held.fact]) & (held.entity == entity[row, place][held.fact])
+            slots = own.nonzero().squeeze(1)
+            probability[row, place] = judge.of_slots(held, slots[first_places(held.fact[slots])])[1]
+        return entity, _without_nan(score), self._is_known(filled), probability
+
+    def _best_of_all(self, scores: Tensor, keys: Tensor, role: Tensor, candidates: Tensor | None) -> Pair:
+        predictor = self.predictor
         if candidates is None and self.vocabulary.is_table:
-            scores = scores.masked_fill(~in_column(predictor.known, asked.role[slots], scores.shape[1]), -torch.inf)
-        keys = torch.cat([query_keys(query) for query in queries])
+            scores = scores.masked_fill(~in_column(predictor.known, role, scores.shape[1]), -torch.inf)
         if candidates is None and len(predictor.absent_entities):
             scores = scores.index_fill(1, predictor.absent_entities, -torch.inf)
         for index in predictor.known if self.hide_known else ():
@@ -113,9 +141,35 @@ class Answerer:
             scores = scores.contiguous()
             scores[row, column] = -torch.inf
         score, best = best_columns(scores, min(self.top, scores.shape[1]))
-        entity = best if candidates is None else candidates[best]
-        known = self._is_known(filled_keys(keys[:, None], asked.role[slots, None], entity))
-        return asked.fact[slots], entity, _without_nan(score), known
+        return score, best if candidates is None else candidates[best]
+
+    def _best_listed(self, chances: Chances, keys: Tensor, role: Tensor) -> Pair:
+        """The same from the answers that the graph holds and from the model's shortlist, with no row over all."""
+        predictor, known = self.predictor, self.predictor.placed_input.index.known
+        first, count = find(known.key, keys)
+        place = torch.arange(self.top, device=keys.device)
+        entity = torch.cat([known.answer[(first[:, None] + place) % len(known.key)], chances.entity], dim=1)
+        scores = torch.cat([(place < count[:, None]).log(), chances.score], dim=1)
+        allowed = ~torch.isin(entity, predictor.absent_entities)
+        if self.vocabulary.is_table:
+            times = sum(index.role_counts.times(role[:, None].cpu(), entity.cpu()) for index in predictor.known)
+            allowed &= (times > 0).to(keys.device)
+        if self.hide_known:
+            allowed &= ~self._is_known(filled_keys(keys[:, None], role[:, None], entity)).to(keys.device)
+        score, best = scores.masked_fill(~allowed, -torch.inf).topk(self.top)
+        return score, entity.gather(1, best)
+
+    def _add_estimates(self, queries: list[Query], answers: list[Answers]) -> None:
+        """An estimate is written like the longest answer that is a value, so in the style of its column."""
+        predictor, values, ids = self.predictor, self.vocabulary.values, self.vocabulary.entities.ids
+        if values is None or not (predictor.judge and predictor.model.estimates):
+            return
+        for row, ends in zip(answers, predictor.model.estimates(predictor.tables, queries).tolist(), strict=True):
+            like = (answer.entity for answer in row if values[ids[answer.entity]].isfinite())
+            if all(map(math.isfinite, ends)) and (style := max(like, key=len, default=None)):
+                estimate, *interval = (written_like(end, style) for end in ends)
+                for answer in row:
+                    answer.update(estimate=estimate, interval=interval)
 
     def _completed(self, query: Query) -> list[Query]:
         """The known rows that agree most with one question, with its cells written into them."""
@@ -134,15 +188,20 @@ class Answerer:
     def _is_known(self, fact_keys: Tensor) -> Tensor:
         return torch.stack([index.fact_with(fact_keys.cpu()) != NONE for index in self.predictor.known]).any(0)
 
-    def _scored(self, named: list[NamedFact]) -> list[tuple[float, bool]]:
+    def _scored(self, named: list[NamedFact]) -> list[tuple[float, bool, float]]:
         facts, predictor = self._numbered(named), self.predictor
         arities = predictor.model.schema.arities
         if not predictor.reads_support and (other := {*facts.arity.tolist()} - {*arities}):
             raise UserError(
                 f"This model scores whole facts of {', '.join(map(str, arities))} entities, not {min(other)}."
             )
-        scores = _without_nan(fact_scores(predictor.model, predictor.tables, facts))
-        return list(zip(scores.tolist(), self._is_known(fact_keys(facts)).tolist(), strict=True))
+        if predictor.judge:
+            scores, chance = predictor.judge.of_facts(facts)
+        else:
+            scores = fact_scores(predictor.model, predictor.tables, facts)
+            chance = torch.full_like(scores, torch.nan)
+        columns = _without_nan(scores), self._is_known(fact_keys(facts)), chance
+        return list(zip(*(column.tolist() for column in columns), strict=True))
 
     def _numbered(self, named: list[NamedFact]) -> Facts:
         number = Numbering()
@@ -160,7 +219,7 @@ class Answerer:
     def _add_evidence(self, asked: Facts, answers: list[Answers]) -> None:
         explain, read = self.predictor.model.explain, self.predictor.graph.facts
         if explain is None:
-            raise UserError("This model keeps no evidence to explain its answers with. Train model=witness for that.")
+            raise UserError("This model keeps no evidence to explain its answers with. witness does, trained or not.")
         for slot, row in zip((asked.entity == HIDDEN).nonzero(), answers, strict=True):
             query = asked.queries(slot)[0][0]
             for answer in row:
@@ -170,6 +229,10 @@ class Answerer:
                     Reason(fact=self._text(fact), share=float(share))
                     for fact, (_, share) in zip(facts, found, strict=True)
                 ]
+
+
+def _answer(score: float, known: bool, probability: float, **name: str) -> Answer:
+    return Answer(name, score=score, known=known, **({} if math.isnan(probability) else {"probability": probability}))
 
 
 def best_columns(scores: Tensor, top: int) -> tuple[Tensor, Tensor]:

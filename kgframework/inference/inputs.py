@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 
 Listing = Any  # a file, a data frame, or a list of what their rows would hold
 
-NEW_NAMES = "The models witness and metanir take new facts and names: train one of them, and use --support."
+NEW_NAMES = "witness takes new facts and names: give your file in place of the run, or train model=witness."
 NAMES_SHOWN = 5
 
 
@@ -67,16 +67,24 @@ def read_graph(listing: Listing | KnowledgeGraph, parser: QueryParser, **options
     for sort in ("roles", "relations", "entities"):
         old = getattr(known, sort)
         if new := getattr(vocabulary, sort)[len(old) :]:
-            more = f" and {len(new) - NAMES_SHOWN:,} more" if len(new) > NAMES_SHOWN else ""
-            log.warning(printable(f"New {sort}: {', '.join(_with_match(n, old) for n in new[:NAMES_SHOWN])}{more}."))
+            log.warning(f"New {sort}: {with_matches(new, old)}.")
     return KnowledgeGraph(vocabulary, facts)
 
 
-def _with_match(name: str, known: Names) -> str:
+def with_matches(new: list[str], known: Names) -> str:
+    """The first of some new names, each with any known name that it may be a slip for."""
+    more = f" and {len(new) - NAMES_SHOWN:,} more" if len(new) > NAMES_SHOWN else ""
+    shown = (
+        f"{name!r} (near to {near!r})" if (near := nearest(name, known)) else repr(name) for name in new[:NAMES_SHOWN]
+    )
+    return printable(", ".join(shown) + more)
+
+
+def nearest(name: str, known: Names) -> str | None:
     """Among many names, only those that start alike are compared."""
     alike = known[:] if len(known) < 5000 else [other for other in known[:] if other[:3] == name[:3]][:5000]
-    near = get_close_matches(name, alike, n=1, cutoff=0.75)
-    return f"{name!r} (near to {near[0]!r})" if near else repr(name)
+    by_folded = {other.casefold(): other for other in alike}
+    return next(map(by_folded.get, get_close_matches(name.casefold(), by_folded, n=1, cutoff=0.75)), None)
 
 
 def read_candidates(listing: Listing, names: Names) -> list[str]:

@@ -2,8 +2,9 @@
 
 import inspect
 import logging
+import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
@@ -18,26 +19,25 @@ from kgframework.graph import KnowledgeGraph
 from kgframework.index import Index, KnownAnswers, lazy
 from kgframework.inference.answers import Answerer
 from kgframework.inference.held_out import held_out
-from kgframework.inference.inputs import NEW_NAMES, Listing, read_candidates, read_graph, read_questions
+from kgframework.inference.inputs import (
+    NEW_NAMES,
+    Listing,
+    nearest,
+    read_candidates,
+    read_graph,
+    read_questions,
+    with_matches,
+)
+from kgframework.inference.probabilities import Judge
 from kgframework.inference.questions import ASKED, QueryParser, Question
 from kgframework.inference.results import AnswerLists, Answers, Metrics
-from kgframework.inference.saved import read, save
+from kgframework.inference.saved import save
 from kgframework.inference.vectors import Vectors, export, named_vectors
 from kgframework.models.base import Model
 from kgframework.models.tables import Tables
 from kgframework.runs import MODEL
 
 log = logging.getLogger(__name__)
-
-
-def load(run: str | Path, *, trust: str | None = None, device: str | torch.device = "cpu") -> "Predictor":
-    """Open a run folder or its model.pt. `trust` is the dotted path of a model's class from outside the package."""
-    try:
-        torch.empty(0, dtype=torch.float64, device=device)  # scores need float64, which Apple's mps lacks
-    except (TypeError, RuntimeError, AssertionError, ImportError):
-        raise UserError(f"There is no device {str(device)!r} with float64 here. Take cpu, or cuda for a GPU.") from None
-    saved = read(run, trust)
-    return Predictor(saved.model, saved.graph, device, dataset=saved.dataset, settings=saved.settings)
 
 
 class Predictor:
@@ -81,7 +81,7 @@ class Predictor:
             predict("award", "Curie", "?", "1903")      entities for the '?'
             predict(winner="Curie", prize="?")          by role; also {"winner": "Curie"} or "winner=Curie"
             predict("?", "Curie", "Paris")              relations
-            predict("born_in", "Curie", "Warsaw")       one answer: the score of this fact
+            predict("born_in", "Curie", "Warsaw")       one answer: this fact's score and probability
 
         `candidates` are the only names that may answer. `hide_known` leaves out the answers that make a known fact,
         and `explain` adds the facts behind each answer. `support` is as for `with_support`.
@@ -110,9 +110,10 @@ class Predictor:
             raise UserError(f"The number of answers must be at least 1, not {top}.")
         parsed = read_questions(questions, self.parser, **reading)
         groups: dict[Callable[..., list[Answers]], dict[int, Any]] = defaultdict(dict)
+        new: dict[str, float] = {}
         for number, question in enumerate(parsed):
             try:
-                method, asked = self._checked(question)
+                method, asked = self._checked(question, new)
             except UserError as error:
                 place = f"Question {number + 1}, {question.text()}: " if len(parsed) > 1 else ""
                 raise UserError(f"{place}{error}") from None
@@ -122,7 +123,11 @@ class Predictor:
         resolved = (asked for group in groups.values() for asked in group.values())
         self._warn_of_unread_names([one if isinstance(one, Question) else Question.of(one) for one in resolved])
         offered = None if candidates is None else self._candidates(candidates, set(groups))
-        answerer = Answerer(self, self.graph.vocabulary, top, offered, hide_known, explain)
+        if new:
+            names = with_matches(list(new), self.graph.vocabulary.entities)
+            log.warning(f"No fact holds {names}, so the answers rest on the other slots.")
+        asker = self.with_graph(self.graph.with_entities(new)) if new else self
+        answerer = Answerer(asker, asker.graph.vocabulary, top, offered, hide_known, explain)
         answers: dict[int, Answers] = {}
         for method, group in groups.items():
             answers.update(zip(group, method(answerer, list(group.values())), strict=True))
@@ -184,7 +189,15 @@ class Predictor:
     @lazy
     def tables(self) -> Tables:
         with torch.no_grad():
-            return self.model.encode(self.model_input.to(self.device))
+            return self.model.encode(self.placed_input)
+
+    @lazy
+    def placed_input(self) -> Graph:
+        return self.model_input.to(self.device)
+
+    @lazy
+    def judge(self) -> Judge | None:
+        return Judge(self.model, self.tables, self.placed_input) if self.model.chances else None
 
     @lazy
     def known(self) -> list[Index]:
@@ -201,7 +214,7 @@ class Predictor:
 
     @lazy
     def parser(self) -> QueryParser:
-        return QueryParser(self.known_facts(), self.graph.vocabulary)
+        return QueryParser(self.known_facts(), self.graph.vocabulary, any_arity=bool(self.model.chances))
 
     @lazy
     def graph_parser(self) -> QueryParser:
@@ -235,31 +248,36 @@ class Predictor:
             if get_close_matches(keyword, options):
                 raise unknown("option or role", keyword, [*options, *roles])
 
-    def _checked(self, question: Question) -> tuple[Callable[..., list[Answers]], Any]:
+    def _checked(self, question: Question, new: dict[str, float]) -> tuple[Callable[..., list[Answers]], Any]:
         """The method that answers a question, and the question with the model's own names and slots."""
-        entities = question.entities
-        asked = entities.count(ASKED) + (question.relation == ASKED)
+        asked = question.entities.count(ASKED) + (question.relation == ASKED)
         if asked > 1:
             raise UserError(f"A question holds one '?' at most, and this holds {asked}.")
         if question.relation == ASKED:
             self.graph_parser.every_fit(question)  # raises any error before work is done
-            named = tuple((role, self._entity(word, role)) for role, word in question.named)
-            return Answerer.relations, Question(ASKED, tuple(map(self._entity, question.ordered)), named)
-        signature, names = self.parser.fit(question)
-        return Answerer.entities if asked else Answerer.facts, (
-            signature,
-            list(map(self._entity, names, signature.roles)),
-        )
+            places, roles = len(question.ordered), [role for role, _ in question.named]
+            names = self._entities(question.entities, [None] * places + roles, new)
+            named = tuple(zip(roles, names[places:], strict=True))
+            return Answerer.relations, Question(ASKED, tuple(names[:places]), named)
+        signature, words = self.parser.fit(question)
+        return Answerer.entities if asked else Answerer.facts, (signature, self._entities(words, signature.roles, new))
 
-    def _entity(self, word: str, role: str | None = None) -> str:
-        if word == ASKED:
-            return word
+    def _entities(self, words: Sequence[str], roles: Sequence[str | None], new: dict[str, float]) -> list[str]:
+        """Unknown names join `new` if the model can do without them. One that looks mistyped needs a known one too."""
+        own: dict[str, float] = {}
+        known, taken = self.graph.vocabulary.entities, own if self.model.chances else None
         try:
-            return self.parser.entity(word, role)
+            pairs = zip(words, roles, strict=True)
+            names = [word if word == ASKED else self.parser.entity(word, role, taken) for word, role in pairs]
+            for name in own if {*names} <= {*own, ASKED} else ():
+                if math.isnan(own[name]) and nearest(name, known):
+                    self.parser.entity(name)
         except UserError as error:
             able = self.reads_support
             advice = "give facts about it with --support." if able else f"this model cannot take it. {NEW_NAMES}"
             raise UserError(f"{error} If the name is new, {advice}") from None
+        new |= own
+        return names
 
     def _candidates(self, listing: Listing, methods: set[Any]) -> list[str]:
         if methods not in ({Answerer.entities}, {Answerer.relations}):

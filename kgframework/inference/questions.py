@@ -1,5 +1,6 @@
 """Questions as people write them, and how they map to the slots that a model was trained on."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -56,8 +57,8 @@ def _named_by_roles(relation: str | None, roles: Sequence[str]) -> bool:
 class QueryParser:
     """Reads questions against the signatures (a relation with its roles) that some facts have."""
 
-    def __init__(self, facts: Facts, vocabulary: Vocabulary) -> None:
-        self.vocabulary = vocabulary
+    def __init__(self, facts: Facts, vocabulary: Vocabulary, any_arity: bool = False) -> None:
+        self.vocabulary, self.any_arity = vocabulary, any_arity
         key = scramble(facts.relation).index_add_(0, facts.fact, scramble(((facts.position + 1) << 32) + facts.role))
         examples = facts[first_places(key.unique(return_inverse=True)[1])]
         self.signatures = dict.fromkeys(signature for signature, _ in decode(examples, vocabulary))
@@ -154,7 +155,7 @@ class QueryParser:
             raise UserError(f"{question.text()} could mean {options}. Name the {missing}.")
         if statement := self._statement(relation, places, roles):
             trained = sorted({len(signature.roles) for signature in self.signatures})
-            if arity not in trained:
+            if arity not in trained and not self.any_arity:
                 raise UserError(f"This model was trained on facts of {_either(trained)} entities, not {arity}.")
             return statement
         if relation is None:
@@ -179,7 +180,7 @@ class QueryParser:
             return None
         if None in spelled or len(by_place) != places or places + len(roles) < 2:
             example = " ".join(f"{role}=..." for role in self.vocabulary.roles[:4])
-            raise UserError(f"This model was trained on a table. Name two or more of its columns, as in {example}")
+            raise UserError(f"These facts are a table's rows. Name two or more of its columns, as in {example}")
         signature, order = from_record((role, str(index)) for index, role in enumerate(by_place + roles))
         return (signature, list(map(int, order))) if signature.relation == ROW else None
 
@@ -201,18 +202,26 @@ class QueryParser:
     def _roles(self, question: Question) -> list[str]:
         return [self.name("role", role, self.vocabulary.roles) for role, _ in question.named]
 
-    def entity(self, word: str, role: str | None = None) -> str:
-        """The entity that `word` names. In a role of numbers, or failing a name, any spelling of a value will do."""
-        vocabulary = self.vocabulary
-        entity = vocabulary.entities.ids.get(word)
+    def entity(self, word: str, role: str | None = None, new: dict[str, float] | None = None) -> str:
+        """The entity that `word` names. In a role of numbers, or failing a name, any spelling of a value will do.
+
+        If `new` is given, an unknown entity is entered there, with its value or NaN, and is no error.
+        """
+        vocabulary, value = self.vocabulary, None
+        entity, numeric = vocabulary.entities.ids.get(word), role in vocabulary.reading.numbers
         is_id = entity is not None and vocabulary.values is not None and vocabulary.values[entity].isnan()
-        if (entity is None or (is_id and role in vocabulary.reading.numbers)) and (
-            value := value_of(word, vocabulary.reading)
-        ):
+        if (entity is None or (is_id and numeric)) and (value := value_of(word, vocabulary.reading)):
             if name := name_of(value, vocabulary):
                 return name
-            if is_id and not vocabulary.reading.verbatim:
+            if is_id and new is None and not vocabulary.reading.verbatim:
                 raise UserError(f"No fact has {word} as a number, only as an id.")
+        if new is not None and value and (numeric or value.unit) and not (is_id and vocabulary.reading.verbatim):
+            name = f"{value.name}.0" if value.name in vocabulary.entities else value.name
+            new[name] = value.number
+            return name
+        if new is not None and entity is None and not self._labelled(word, None):
+            new[word] = math.nan
+            return word
         return self.name("entity", word, vocabulary.entities)
 
     def name(self, what: str, word: str, names: Sequence[str]) -> str:

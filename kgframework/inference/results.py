@@ -44,6 +44,9 @@ class Answer(Record):
     fact: str
     score: float
     known: bool
+    probability: float  # that the fact is true, if the model can tell
+    estimate: str  # of the number or date that was asked for; the same on every answer to the question
+    interval: list[str]  # its two ends, which hold the truth four times in five
     label: str  # if the data has display names
     evidence: list[Reason]  # with explain=True
 
@@ -74,14 +77,15 @@ class AnswerLists(list[Answers]):
         return frame([{"number": n, "question": q, "rank": rank, **answer} for n, q, rank, answer in self._rows()])
 
     def write_csv(self, path: str | Path) -> None:
-        explained = any("evidence" in answer for answers in self for answer in answers)
+        present = {key for answers in self for answer in answers for key in answer}
+        further = [key for key in ("evidence", "probability", "estimate", "interval") if key in present]
 
-        def cells(answer: Answer) -> Iterator[object]:
-            yield from (name := answer.name, answer.get("label", name), answer["score"], answer["known"])
-            if explained:
-                yield "; ".join(f"{reason.share:.0%} {reason.fact}" for reason in answer.evidence)
+        def cells(answer: Answer) -> list[object]:
+            evidence = "; ".join(f"{reason.share:.0%} {reason.fact}" for reason in answer.get("evidence", []))
+            shown = answer | {"evidence": evidence, "interval": " to ".join(answer.get("interval", []))}
+            return [answer.name, answer.get("label", answer.name), *map(shown.get, ["score", "known", *further])]
 
-        header = ["number", "question", "rank", "answer", "label", "score", "known"] + ["evidence"] * explained
+        header = ["number", "question", "rank", "answer", "label", "score", "known", *further]
         write_csv(Path(path), header, ([*place, *cells(answer)] for *place, answer in self._rows()))
 
     def _rows(self) -> Iterator[tuple[int, str, int, Answer]]:

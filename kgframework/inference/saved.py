@@ -100,7 +100,7 @@ def model_file(run: str | Path) -> Path:
     if run.is_file():
         return run
     if not run.is_dir():
-        raise UserError(f"There is no run folder or model file {run}.")
+        raise UserError(f"There is no run folder or model file {run}, nor a file of facts by that name.")
     read_result(run)  # refuses a folder of a newer format
     if (run / "model.pt").is_file():
         return run / "model.pt"

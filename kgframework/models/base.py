@@ -21,6 +21,7 @@ class Chances(NamedTuple):
     probability: Tensor  # [B, K] that the fact is true, given that somebody had a reason to ask
     unprompted: Tensor  # [B, K] the same for a query that was made up in a search for missing facts
     reasons: Callable[[Tensor, int], tuple[Tensor, Tensor, Tensor]]  # (answer [B], most) -> rows, facts, strengths
+    all_scores: Callable[[], Tensor]  # [B, N] of every entity, and far below all others for one that the graph holds
 
 
 class Model(nn.Module):

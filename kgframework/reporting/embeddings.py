@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from torch import Tensor
 from torch.nn.functional import normalize, pad
 
-from kgframework.inference.predictor import load
+from kgframework.inference.load import load
 from kgframework.inference.vectors import Vectors
 from kgframework.reporting.plots import PALETTE, Plot
 from kgframework.reporting.sections import Row

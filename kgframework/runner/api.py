@@ -17,7 +17,8 @@ from lightning.pytorch.loggers import Logger
 from kgframework.data.readers.sources import read_rows
 from kgframework.errors import UserError, unknown
 from kgframework.files import replacing
-from kgframework.inference.predictor import Predictor, load
+from kgframework.inference.load import load
+from kgframework.inference.predictor import Predictor
 from kgframework.inference.results import Answers
 from kgframework.models.presets import preset_of
 from kgframework.runner.checks import TRAINER_KEYS

@@ -4,7 +4,7 @@ import shlex
 from pathlib import Path
 
 from kgframework.data.named import decode
-from kgframework.inference.predictor import load
+from kgframework.inference.load import load
 from kgframework.inference.questions import ASKED, Question
 
 TOP = 3

@@ -200,7 +200,9 @@ class Witness(Ensemble):
         true = verdict.true.sigmoid().masked_fill(out, 0)
         asked, unasked = (true * (verdict.open[:, None] + shift).sigmoid() for shift in (ASKED, UNASKED))
         scores = verdict.log_p[:, :-1].masked_fill(out, -torch.inf)
-        return Chances(listed.entity, scores, asked, unasked, partial(strongest, listed))
+        return Chances(
+            listed.entity, scores, asked, unasked, partial(strongest, listed), partial(self._all_scores, listed)
+        )
 
     def estimates(self, tables: Tables, queries: list[Query]) -> Tensor:
         assert isinstance(tables, GraphTables)
