@@ -152,8 +152,8 @@ class Answerer:
         scores = torch.cat([(place < count[:, None]).log(), chances.score], dim=1)
         allowed = ~torch.isin(entity, predictor.absent_entities)
         if self.vocabulary.is_table:
-            times = sum(index.role_counts.times(role[:, None].cpu(), entity.cpu()) for index in predictor.known)
-            allowed &= (times > 0).to(keys.device)
+            times = [index.role_counts.times(role[:, None].cpu(), entity.cpu()) for index in predictor.known]
+            allowed &= torch.stack(times).any(0).to(keys.device)
         if self.hide_known:
             allowed &= ~self._is_known(filled_keys(keys[:, None], role[:, None], entity)).to(keys.device)
         score, best = scores.masked_fill(~allowed, -torch.inf).topk(self.top)
@@ -219,7 +219,9 @@ class Answerer:
     def _add_evidence(self, asked: Facts, answers: list[Answers]) -> None:
         explain, read = self.predictor.model.explain, self.predictor.graph.facts
         if explain is None:
-            raise UserError("This model keeps no evidence to explain its answers with. witness does, trained or not.")
+            raise UserError(
+                "This model keeps no evidence to explain its answers with. Use model=witness, or a file of facts."
+            )
         for slot, row in zip((asked.entity == HIDDEN).nonzero(), answers, strict=True):
             query = asked.queries(slot)[0][0]
             for answer in row:

@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 
 Listing = Any  # a file, a data frame, or a list of what their rows would hold
 
-NEW_NAMES = "witness takes new facts and names: give your file in place of the run, or train model=witness."
+NEW_NAMES = "witness and metanir take new facts and names. witness needs no training: name your file as the run."
 NAMES_SHOWN = 5
 
 

@@ -33,9 +33,9 @@ def load(source: Any, *, trust: str | None = None, device: str | torch.device = 
     except (TypeError, RuntimeError, AssertionError, ImportError):
         raise UserError(f"There is no device {str(device)!r} with float64 here. Take cpu, or cuda for a GPU.") from None
     if is_run(source):
+        run = saved.read(source, trust)
         if reading:
             raise UserError(f"A run has read its facts already, so it takes no {', '.join(reading)}.")
-        run = saved.read(source, trust)
         return Predictor(run.model, run.graph, device, dataset=run.dataset, settings=run.settings)
     facts = source if isinstance(source, Source) else read(source, **reading)
     for note in facts.notes:
