@@ -70,7 +70,7 @@ def test_a_question_may_hold_a_new_name_or_value(caplog):
 
 @pytest.mark.parametrize("hide_known", [False, True])
 def test_the_shortlist_gives_the_answers_that_all_scores_give(model, monkeypatch, hide_known):
-    questions = [["lives_in", "p0", "?"], ["born_in", "p7", "?"], ["lies_in", "?", "Italy"]]
+    questions = [["lives_in", "p0", "?"], ["born_in", "p7", "?"], ["lies_in", "Rome", "?"]]
     whole = model.predict_many(questions, top=2, hide_known=hide_known)
     monkeypatch.setattr(answers, "MANY_ENTITIES", 0)
     monkeypatch.setattr(type(model.model), "_all_scores", lambda *_: pytest.fail("a row over all entities"))
