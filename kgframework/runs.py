@@ -59,6 +59,17 @@ def summary(result: Mapping[str, Any]) -> dict[str, float]:
     return values
 
 
+def flatten(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """
+    >>> flatten({"seed": 0, "model": {"dim": 8}})
+    {'seed': 0, 'model.dim': 8}
+    """
+    flat: dict[str, Any] = {}
+    for key, value in settings.items():
+        flat |= flatten(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {f"{prefix}{key}": value}
+    return flat
+
+
 def check_format(path: Path, found: int, newest: int = RUN_FORMAT) -> None:
     if found > newest:
         raise UserError(

@@ -3,7 +3,7 @@
 import json
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 from kgframework.reporting.published import Published, published, title
 from kgframework.reporting.tables import NONE, Cell, Number, mean
-from kgframework.runs import FinishedRun
+from kgframework.runs import FinishedRun, flatten
 
 T = TypeVar("T")
 K = TypeVar("K", bound=Hashable)
@@ -136,12 +136,7 @@ def choices(settings: dict[str, Any]) -> dict[str, str]:
     >>> choices({"seed": 1, "model": {"weights": [0.0, 0.5], "cube": False}})
     {'model.weights': '[0,0.5]', 'model.cube': 'false'}
     """
-
-    def flat(prefix: str, part: dict[str, Any]) -> Iterator[tuple[str, str]]:
-        for key, value in part.items():
-            yield from flat(f"{prefix}{key}.", value) if isinstance(value, dict) else [(prefix + key, _text(value))]
-
-    return dict(flat("", {key: value for key, value in settings.items() if key not in IGNORED}))
+    return {key: _text(value) for key, value in flatten(settings).items() if key.partition(".")[0] not in IGNORED}
 
 
 def _text(value: object) -> str:

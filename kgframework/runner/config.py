@@ -1,7 +1,7 @@
 """Composing settings from `conf/` and the user's overrides."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from copy import copy
 from pathlib import Path
@@ -22,6 +22,7 @@ from kgframework.data.benchmarks.catalogue import dataset_configs
 from kgframework.errors import UserError, unknown
 from kgframework.files import CONF
 from kgframework.runner.overrides import key_of, parse, quote_path, to_override
+from kgframework.runs import flatten
 
 GROUPS = ("model", "dataset", "recipe", "trainer", "logger", "callbacks")
 LAYERS = ("per_model", "tuned")  # optional files that refine a recipe
@@ -35,17 +36,6 @@ def to_settings(config: DictConfig) -> Settings:
     keys = [str(key) for key in config if key != "hydra"]
     job = OmegaConf.masked_copy(config, keys)
     return cast(Settings, OmegaConf.to_container(job, resolve=True, throw_on_missing=True))
-
-
-def flatten(settings: Mapping[str, Any], prefix: str = "") -> Settings:
-    """
-    >>> flatten({"seed": 0, "model": {"dim": 8}})
-    {'seed': 0, 'model.dim': 8}
-    """
-    flat: Settings = {}
-    for key, value in settings.items():
-        flat |= flatten(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {f"{prefix}{key}": value}
-    return flat
 
 
 def as_overrides(typed: Sequence[str], config_dirs: Sequence[str | Path], sweep: bool = False) -> list[str]:

@@ -56,6 +56,8 @@ class MaskedModel(Model):
         if not (0 <= role_share <= 1 and 0 <= role_smoothing <= 1):
             raise UserError("model.role_share and model.role_smoothing must lie between 0 and 1.")
         self.layout, self.role_share, self.role_smoothing = layout, role_share, role_smoothing
+        if not role_share:
+            vars(self).update(role_scores=None)  # it is not trained to rank roles
         kinds = 5 + layout.twin_roles if layout.typed else 1
         self.transformer = Transformer(
             dim, layers, heads, feed_forward, dropout, kinds, len(layout.edges) + 1, edges_on_query=layout.typed
