@@ -11,14 +11,16 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
 import torch
 from torch import Tensor
 
+from kgframework.errors import UserError
 from kgframework.keys import fact_keys, slot_keys
-from kgframework.tensors import NONE, Groups, Movable, Range, find, locate, spans
+from kgframework.tensors import NONE, Groups, Movable, Range, find, locate, spans, take
 
 if TYPE_CHECKING:
     from kgframework.facts import Facts
 
 T = TypeVar("T")
 
+MAX_LINKS = 200_000_000  # each takes about 120 bytes while they are sorted
 BUILDING = threading.RLock()  # held while a part is built, so that threads which ask together build it once
 
 
@@ -145,6 +147,11 @@ class Links:
     """
 
     def __init__(self, facts: Facts, entities: int, roles: int) -> None:
+        if (count := int((facts.arity * (facts.arity - 1)).sum())) > MAX_LINKS:
+            raise UserError(
+                f"These facts hold {count:,} pairs of entities, and at most {MAX_LINKS:,} can be indexed. "
+                "Use fewer facts, or leave out some columns with --ignore."
+            )
         self.entities, self.roles = entities, roles
         self.slots = fact_keys(facts)[facts.fact].argsort(stable=True)  # in an order that is as good as random
         owner, target = spans(facts.start[facts.fact[self.slots]], facts.arity[facts.fact[self.slots]])
@@ -170,7 +177,7 @@ class Links:
         return locate(self.types, source_role * self.roles + target_role)
 
     def around(self, entity: Tensor) -> Range:
-        return self.first[entity], self.count[entity]
+        return take(self.first, entity), take(self.count, entity)
 
     def of_type(self, entity: Tensor, link_type: Tensor) -> Range:
         first, size = find(self.key, entity * len(self.types) + link_type)
@@ -178,7 +185,7 @@ class Links:
 
     def back(self, link: Tensor) -> Range:
         """The links of the reverse type, from each link's target."""
-        return self.of_type(self.target[link], self.reverse[self.type[link]])
+        return self.of_type(take(self.target, link), take(self.reverse, take(self.type, link)))
 
     def between(self, source: Tensor, target: Tensor) -> Range:
         """Ranges of `pair_fact`: the facts that hold both entities. A negative id is in none."""

@@ -1,8 +1,8 @@
 _target_: kgframework.models.witness.Witness
 
 # The embeddings. Inductive data gets none, and 0 is the ablation "evidence alone".
-embeddings: 4
-folds: 8  # each embedding is kept from one of this many parts of train, on which the judge learns
+embeddings: 1
+folds: 5  # each embedding is kept from one of this many parts of train, on which the judge learns
 withheld: 0.6  # the share of the epochs after which that happens; in the others, the embeddings see all of train
 dim: 128
 layers: 1
@@ -19,8 +19,8 @@ lookups: 16  # answers that are read for each clue that other facts share with t
 
 # The reranker.
 pretrained: true  # it starts from the weights that come with the package, if it has their judge_dim and judge_layers
-cases: 16000  # queries that it is fitted on, if train is large enough; 0 leaves it as it is
+cases: 12000  # queries that it is fitted on, if train is large enough; 0 leaves it as it is
 rehearsals: 5  # the most thinned copies of train that give cases without an embedding
 judge_dim: 96
 judge_layers: 1
-judge_epochs: 2
+judge_epochs: 4

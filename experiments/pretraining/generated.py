@@ -140,3 +140,22 @@ def ruled(draw: Generator) -> Graph:
         relations += [pairs] if len(pairs) else []
     relation = np.repeat(np.arange(len(relations)), [len(pairs) for pairs in relations])
     return to_graph(relation, 2 * relation[:, None] + np.arange(2), np.concatenate(relations))
+
+
+def stars(draw: Generator) -> Graph:
+    """A table as triples: each row is an entity that is linked to a few hubs. A relation holds for most rows of some
+    kinds and for few of the others, and leads to one hub or to one that goes with the row's kind."""
+    rows, kinds, hubs = int(log_uniform(draw, 60, 1200)), int(draw.integers(1, 7)), int(log_uniform(draw, 2, 20))
+    kind, busy, relations = (
+        zipf(draw, kinds, rows, draw.uniform(0, 1.5)),
+        draw.beta(*(log_uniform(draw, *span) for span in [(0.7, 4), (0.1, 0.7)]), rows),
+        [],
+    )
+    for _ in range(int(log_uniform(draw, 4, 16))):
+        suits = np.where(draw.random(kinds) < draw.uniform(0.3, 1.2), draw.uniform(0.6, 1.2), draw.choice([0, 0, 0.05]))
+        leaves = np.flatnonzero(draw.random(rows) < suits[kind] * busy)
+        hub = zipf(draw, hubs, draw.choice([1, 1, kinds]), 1.5)
+        pairs = np.stack([leaves + hubs, hub[kind[leaves] % len(hub)]], axis=1)
+        relations.append(pairs[:, :: draw.choice([-1, 1])])
+    relation = np.repeat(np.arange(len(relations)), [len(pairs) for pairs in relations])
+    return to_graph(relation, 2 * relation[:, None] + np.arange(2), np.concatenate(relations))

@@ -31,8 +31,9 @@ SOURCES = {
     "tables": Source(18_000, 400),
     "events": Source(14_000, 2000),
     "rules": Source(18_000, 500),
+    "stars": Source(20_000, 200),
 }
-GENERATED = {"tables": generated.table, "events": generated.events, "rules": generated.ruled}
+GENERATED = {"tables": generated.table, "events": generated.events, "rules": generated.ruled, "stars": generated.stars}
 VALIDATION = ["nl_100", "wk_100", "fb_100", "jf_ind", "wp_ind", "fb_auto", "jf17k_4", "wikipeople_4"]
 
 

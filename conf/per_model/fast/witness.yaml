@@ -3,7 +3,8 @@ recipe:
   examples: slots
   negatives: 2048
   smoothing: 0.5
-  lr: 0.012
+  batch_size: 512  # so that a small graph takes few steps
+  lr: 0.02
   weight_decay: 0.1
 trainer:
-  max_epochs: 20
+  max_epochs: 16

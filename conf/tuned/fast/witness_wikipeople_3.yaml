@@ -1,4 +1,8 @@
 # @package _global_
+defaults:
+  - /per_model/thorough/witness@_here_
+  - _self_
+
 model:
   embeddings: 2
 trainer:

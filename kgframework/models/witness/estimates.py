@@ -15,7 +15,7 @@ from kgframework.facts import Graph
 from kgframework.models.witness.anchors import Anchors
 from kgframework.models.witness.evidence import Evidence
 from kgframework.models.witness.order import Order
-from kgframework.models.witness.paths import Paths
+from kgframework.models.witness.paths import OFFSET, Paths
 from kgframework.tensors import NONE, Groups, locate
 
 COVERAGE = 0.8
@@ -77,7 +77,8 @@ class Estimator:
     def _by_pattern(self, graph: Graph, paths: Paths) -> PatternValues:
         assert graph.values is not None
         value = graph.values[paths.candidate].log() if self.in_logs else graph.values[paths.candidate]
-        paths, value = paths[valued := value.isfinite().nonzero().squeeze(1)], value[valued]
+        # An offset's path ends at the nearest value that a fact holds, which in a trial is the truth itself.
+        paths, value = paths[valued := (value.isfinite() & (paths.kind != OFFSET)).nonzero().squeeze(1)], value[valued]
         patterns, pattern = paths.pattern.unique(return_inverse=True)
         cells, cell = ((paths.row << 32) + pattern).unique(return_inverse=True)
         return PatternValues(cells >> 32, patterns[cells % 2**32], medians(cell, len(cells), value))

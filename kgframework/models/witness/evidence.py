@@ -16,7 +16,7 @@ from kgframework.models.witness.pool import Pool
 from kgframework.models.witness.role_fit import RoleFit
 from kgframework.models.witness.rule_stats import RuleStats
 from kgframework.models.witness.squares import Squares, squares
-from kgframework.tensors import NONE, Columns
+from kgframework.tensors import NONE, Columns, take
 
 OUT = -1e4  # the log-probability of what cannot be
 NEARBY, JOINING = 32, 4  # facts looked up for an anchor, and for its pair with a shortlisted candidate
@@ -156,7 +156,7 @@ class Evidence:
         near, listed = Paths.cat(self._near(asked, found, timed)), pool.listed(column)
         (far_kept, far_place), (kept, place) = listed(far.row, far.candidate), listed(near.row, near.candidate)
         paths, place = Paths.cat([far[far_kept], near := near[kept]]), torch.cat([far_place, place])
-        rates = torch.cat([rates[far_kept], stats.rates(asked, near, tried)])
+        rates = torch.cat([take(rates, far_kept), stats.rates(asked, near, tried)])
 
         priors, rules = (_with_rest(scores.gather(1, column)) for scores in (prior, rule_score))
         own = (shortlist == asked.own_answer(graph)[:, None]).long()

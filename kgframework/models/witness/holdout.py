@@ -16,7 +16,7 @@ from kgframework.terminal import progress
 
 CHUNK, BATCH = 256, 128
 CLOSED = 0.15  # as many more queries are asked that mostly have no answer
-RATE, TUNING_RATE, DECAY = 6e-3, 1e-3, 0.1
+RATE, TUNING_RATE, DECAY = 6e-3, 3e-3, 0.1
 
 
 @dataclass(frozen=True, eq=False)

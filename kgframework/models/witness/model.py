@@ -32,6 +32,7 @@ TRUSTS = 1.0, 0.6, 0.3, 0.1  # weights of the reranker, among which validation c
 THINNING = 0.2, 0.4, 0.1, 0.3, 0.5  # the shares of the facts that are held out for examples with no embedding
 # Added to the log-odds that a query has a further answer, which are learned on queries of which most have one.
 ASKED, UNASKED = 1.5, -3.5
+REREAD = 20_000  # slots. A larger graph is not read again to confirm that some reasons are missed together
 LIMITS = {
     **{"dim": (2, 4096), "layers": (0, 64), "folds": (2, 1000), "withheld": (0.01, 1)},
     **{"shortlist": (2, 1024), "fanout": (0, 64), "squares": (0, 64), "trials": (1, 16384), "reach": (0, 16384)},
@@ -220,6 +221,8 @@ class Witness(Ensemble):
             return self._odds(self._shortlist(tables, [query[0 * without]], None, without, include, cut=False), answer)
 
         def without_all(facts: Tensor) -> Tensor:
+            if self.budget.extended and graph.facts.slots > REREAD:
+                return self.trust.new_tensor(-torch.inf)
             kept = torch.ones_like(graph.facts.relation, dtype=torch.bool).index_fill_(0, facts, False)
             rest = self.encode(replace(graph, facts=graph.facts[kept])) if kept.any() else tables
             return odds(rest, torch.full_like(wanted, NONE))

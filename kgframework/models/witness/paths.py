@@ -12,7 +12,7 @@ from torch import Tensor
 
 from kgframework.index import Index
 from kgframework.models.witness.anchors import ANCHORS, Anchors
-from kgframework.tensors import Columns, Range, sample, scramble, spans
+from kgframework.tensors import Columns, Range, sample, scramble, spans, take
 
 # The kinds of path. With a visible entity e and a candidate c:
 #   REPEAT       c is e itself
@@ -51,7 +51,7 @@ def extended(pattern: Tensor, part: Tensor | int) -> Tensor:
 
 def _after(fact: Tensor, trail: Tensor, owner: Tensor) -> Tensor:
     """The rows `owner` of `trail`, each with one more fact."""
-    return fact[:, None] if trail.shape[1] == 1 else torch.cat([fact[:, None], trail[owner, :-1]], dim=1)
+    return fact[:, None] if trail.shape[1] == 1 else torch.cat([fact[:, None], take(trail[:, :-1], owner)], dim=1)
 
 
 def repeats(asked: Anchors, most: int = ANCHORS) -> Paths:
@@ -92,7 +92,7 @@ def direct(index: Index, asked: Anchors, found: Tensor, long: int | None = None)
         kept &= (slots == 0) | (before - before[torch.searchsorted(row, row)] < long)
     row, fact = row[kept], fact[kept]
     owner, slot = spans(facts.start[fact], facts.arity[fact])
-    met, place = (facts.entity[slot, None] == asked.anchor[row[owner]]).nonzero().unbind(1)
+    met, place = (take(facts.entity, slot)[:, None] == take(asked.anchor[row], owner)).nonzero().unbind(1)
     of, theirs = owner[met], facts.role[slot[met]]
     ours = asked.anchor_role[row[of], place]
 
@@ -102,24 +102,28 @@ def direct(index: Index, asked: Anchors, found: Tensor, long: int | None = None)
     shared = torch.bincount(of, minlength=len(row))
 
     free = torch.ones_like(slot).index_fill_(0, met, 0).nonzero().squeeze(1)
-    owner, slot = owner[free], slot[free]
-    row, role, aligned = row[owner], facts.role[slot], aligned[owner]
-    parallel = (role == asked.role[row]) & (aligned > 0)
-    kind = torch.where(parallel, PARALLEL + (aligned > 1), CROSS + (shared[owner] > 1))
-    trail = _after(fact[owner], asked.trail, row)
-    return Paths(row, facts.entity[slot], kind, extended(pattern[owner], role), weight[owner], trail)
+    owner, slot = take(owner, free), take(slot, free)
+    row, role, aligned = take(row, owner), take(facts.role, slot), take(aligned, owner)
+    parallel = (role == take(asked.role, row)) & (aligned > 0)
+    kind = torch.where(parallel, PARALLEL + (aligned > 1), CROSS + (take(shared, owner) > 1))
+    pattern, trail = extended(take(pattern, owner), role), _after(take(fact, owner), asked.trail, row)
+    return Paths(row, take(facts.entity, slot), kind, pattern, take(weight, owner), trail)
 
 
 def _step(index: Index, asked: Anchors, walk: Paths, ways: Range, cap: int) -> tuple[Paths, Tensor, Tensor]:
     """The walks that follow at most `cap` of their `ways`, each one's last link, and the walk that it came from."""
     links = index.links
     owner, link = sample(*ways, cap)
-    fact = links.fact[link]
-    onward = ((fact != walk.facts[:, 0][owner]) & (fact != asked.without[walk.row][owner])).nonzero().squeeze(1)
-    owner, link, fact = owner[onward], link[onward], fact[onward]
-    weight = (walk.weight * (ways[1] / max(cap, 1)).clamp_min(1))[owner] * links.share[link]
-    pattern, trail = extended(walk.pattern[owner], links.type[link]), _after(fact, walk.facts, owner)
-    return Paths(walk.row[owner], links.target[link], walk.kind[owner], pattern, weight, trail), link, owner
+    fact, last, without = take(links.fact, link), walk.facts[:, 0], take(asked.without, walk.row)
+    onward = ((fact != take(last, owner)) & (fact != take(without, owner))).nonzero().squeeze(1)
+    owner, link, fact = take(owner, onward), take(link, onward), take(fact, onward)
+    weight = take(walk.weight * (ways[1] / max(cap, 1)).clamp_min(1), owner) * take(links.share, link)
+    pattern, trail = extended(take(walk.pattern, owner), take(links.type, link)), _after(fact, walk.facts, owner)
+    return (
+        Paths(take(walk.row, owner), take(links.target, link), take(walk.kind, owner), pattern, weight, trail),
+        link,
+        owner,
+    )
 
 
 def walks(index: Index, asked: Anchors, cap: int) -> Paths:
@@ -132,8 +136,8 @@ def walks(index: Index, asked: Anchors, cap: int) -> Paths:
     def back(walk: Paths, link: Tensor, cap: int) -> tuple[Paths, Tensor]:
         """To the other entities that have such a link to the same neighbour."""
         alike, _, owner = _step(index, asked, walk, links.back(link), cap)
-        other = (alike.candidate != links.source[link][owner]).nonzero().squeeze(1)
-        return alike[other], owner[other]
+        other = (alike.candidate != take(take(links.source, link), owner)).nonzero().squeeze(1)
+        return alike[other], take(owner, other)
 
     start = repeats(asked, WALKERS)
     answering = links.type_of(asked.starts(WALKERS)[2], asked.role[start.row])
@@ -141,7 +145,9 @@ def walks(index: Index, asked: Anchors, cap: int) -> Paths:
     near, link, origin = anywhere(start, cap)
     chain, *_ = anywhere(near, cap)
     alike, owner = back(near, link, cap // 2)
-    like_asker, *_ = _step(index, asked, alike, links.of_type(alike.candidate, answering[origin[owner]]), cap // 4)
+    like_asker, *_ = _step(
+        index, asked, alike, links.of_type(alike.candidate, take(answering[origin], owner)), cap // 4
+    )
     answers, *_ = _step(index, asked, start, links.of_type(start.candidate, answering), cap // 2)
     like_answer, _ = back(*anywhere(answers, cap // 2)[:2], cap // 2)
     return Paths.cat([chain.marked(CHAIN), like_asker.marked(LIKE_ASKER), like_answer.marked(LIKE_ANSWER)])
@@ -158,12 +164,11 @@ def long_walks(index: Index, asked: Anchors, reach: int) -> Paths:
     for length in range(1, LONGEST + 1):
         start, ways = links.around(walk.candidate)
         chance = walk.weight / (ways - int(length > 1)).clamp_min(1)
-        here, (walk, _, owner) = (
-            walk.candidate,
-            _step(index, asked, walk, (start, ways * (chance * reach >= 1)), reach + 1),
-        )
-        onward = ((walk.candidate != before[owner]) & (walk.candidate != first[walk.row])).nonzero().squeeze(1)
-        walk, before = replace(walk, weight=chance[owner])[onward], here[owner[onward]]
+        here, ways = walk.candidate, ways * (chance * reach >= 1)
+        walk, _, owner = _step(index, asked, walk, (start, ways), reach + 1)
+        returns = (walk.candidate == take(before, owner)) | (walk.candidate == take(first, walk.row))
+        onward = (~returns).nonzero().squeeze(1)
+        walk, before = replace(walk, weight=take(chance, owner))[onward], take(here, take(owner, onward))
         if length >= 3:
             found.append(walk.marked(LONG + min(length - 3, 2)))
     return Paths.cat(found)

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from kgframework.models.witness.role_fit import RoleFit
-from kgframework.tensors import NONE, locate
+from kgframework.tensors import NONE, locate, take
 
 Pairs = tuple[Tensor, Tensor]  # rows and entities
 
@@ -73,11 +73,11 @@ class Pool:
     def listed(self, columns: Tensor) -> Callable[[Tensor, Tensor], Pairs]:
         """For a shortlist `columns` [B, K]: a function from pairs to those that are on it, and their places there."""
         places = torch.arange(columns.shape[1], dtype=torch.int16, device=columns.device).expand_as(columns)
-        table = places.new_full((len(columns), self.entity.shape[1] + 1), NONE).scatter_(1, columns, places)
+        table = places.new_full((len(columns), self.entity.shape[1] + 1), NONE).scatter_(1, columns + 1, places)
 
         def on_list(row: Tensor, entity: Tensor) -> Pairs:
-            place = table[row, self.column(row, entity)].long()
-            return (kept := (place != NONE).nonzero().squeeze(1)), place[kept]
+            place = take(table.flatten(), row * table.shape[1] + self.column(row, entity) + 1)
+            return (kept := (place != NONE).nonzero().squeeze(1)), take(place, kept).long()
 
         return on_list
 

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from kgframework.index import BUILDING, Index
-from kgframework.tensors import NONE, Groups, locate, sample, spans
+from kgframework.tensors import NONE, Groups, locate, sample, spans, take
 
 ITEMS = 1024  # the commonest roles and traits
 PER_ENTITY, PAIRS = 48, 2**24  # items that are read of one entity, and pairs of them that are counted in all
@@ -66,5 +66,5 @@ class Profiles:
                 self.weights[own] = -torch.linalg.solve(rows[:, own], rows).index_fill_(1, own, 0)
                 self.solved.add(block)
         owner, held = sample(*self.held.range(entity.flatten()[cell]), PER_ENTITY)
-        terms = self.weights[wanted[owner], self.item[held]]
-        return terms.new_zeros(item.numel()).index_add_(0, cell[owner], terms).view(item.shape)
+        terms = take(self.weights.flatten(), take(wanted * len(self.keys), owner) + take(self.item, held))
+        return terms.new_zeros(item.numel()).index_add_(0, take(cell, owner), terms).view(item.shape)

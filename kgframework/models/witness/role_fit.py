@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from kgframework.index import BUILDING, Index
-from kgframework.tensors import Groups, spans
+from kgframework.tensors import Groups, spans, take
 
 
 class RoleFit:
@@ -25,10 +25,10 @@ class RoleFit:
         times = self.counts.times(role, entity) - less
         role, which, entity = (ids.expand_as(times).flatten() for ids in (role, which, entity))
         owner, row = spans(*self.played.range(entity))
-        played, k = self.counts.role[self.played.members[row]], times.flatten()[owner]
+        played, k = take(self.counts.role, take(self.played.members, row)), take(times.flatten(), owner)
         if isinstance(less, Tensor):
-            kept = ((k > 0) | (played != role[owner])).nonzero().squeeze(1)
-            owner, played, k = owner[kept], played[kept], k[kept]
+            kept = ((k > 0) | (played != take(role, owner))).nonzero().squeeze(1)
+            owner, played, k = take(owner, kept), take(played, kept), take(k, kept)
         chances = torch.stack([self._chances(one) for one in roles.tolist()])
         chance = chances[which[owner], _group(played, k)] * k.clamp_min(1) / (self.index.by_role.count[role][owner] + 1)
         return _pooled(times.flatten(), owner, chance).view(*times.shape, 4)
@@ -36,8 +36,8 @@ class RoleFit:
     def of_all(self, role: int) -> Tensor:
         """[N, 4] The same for every entity."""
         counts, times = self.counts, self._times(role)
-        k = times[counts.entity]
-        chance = self._chances(role)[_group(counts.role, k)] * k.clamp_min(1) / (times.sum() + 1)
+        k = take(times, counts.entity)
+        chance = take(self._chances(role), _group(counts.role, k)) * k.clamp_min(1) / (times.sum() + 1)
         return _pooled(times, counts.entity, chance)
 
     def summary(self, role: int, count: int) -> tuple[Tensor, Tensor]:
@@ -58,7 +58,7 @@ class RoleFit:
         """[roles · 3] For the players of each role that have 0, 1, or more facts in `role`."""
         with BUILDING:
             if role not in self.chances:
-                played, k = self.counts.role, self._times(role)[self.counts.entity]
+                played, k = self.counts.role, take(self._times(role), self.counts.entity)
                 gained = k.new_zeros(self.index.roles * 3).index_add_(0, _group(played, k - 1), k)
                 exposed = k.new_zeros(self.index.roles * 3).index_add_(0, _group(played, k), k.clamp_min(1))
                 self.chances[role] = (gained + 0.01) / (exposed + 2)

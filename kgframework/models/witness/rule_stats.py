@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn.functional import one_hot
+from torch.nn.functional import one_hot, pad
 
 from kgframework.facts import Graph
 from kgframework.index import BUILDING
 from kgframework.keys import filled_keys
 from kgframework.models.witness.anchors import Anchors
 from kgframework.models.witness.paths import KINDS, Paths, extended
-from kgframework.tensors import NONE, find, locate, spans
+from kgframework.tensors import NONE, find, locate, spans, take
 from kgframework.terminal import progress
 
 QUERIES_ON_CPU, QUERIES_ON_GPU = 512, 16384  # counted at once
@@ -51,17 +51,15 @@ class RuleStats:
         queries in which any was. A query that was itself a trial, with the paths `tried`, does not count for itself."""
         counted = self.of(asked)[0]
         keys, key = torch.cat([part.keys for part in counted]), _keys(asked, paths)
-        counts = torch.cat([*(part.counts for part in counted), paths.weight.new_zeros(1, 5)])[locate(keys, key)]
+        counts = torch.cat([paths.weight.new_zeros(1, 5), *(part.counts for part in counted)])
         was_trial = (asked.own != NONE) & (self.graph.index.shuffled.rank[asked.own] < self.trials)
-        if tried is not None and was_trial.any():
-            tried = tried[was_trial[tried.row].nonzero().squeeze(1)]
-            keys, own, _ = self._tally(asked, tried, extended(tried.pattern, tried.row))
-            own = torch.cat([own, own.new_zeros(1, 5)])[locate(keys, extended(paths.pattern, paths.row))]
-            counts = (counts - own).clamp_min(0)
-        right, count, right_weight, weight, answered = counts.unbind(1)
-        # Smoothed, so that a pattern that was never tried lies above one that always failed.
-        rates = (right + 0.05) / (count + 3), (right_weight + 0.02) / (weight + 1), (answered + 0.02) / (weight + 1)
-        return torch.stack(rates, dim=1).clamp_max(1)
+        place = locate(keys, key) + 1  # 0 for a pattern that was never tried
+        if tried is None or not was_trial.any():
+            return take(_rates(counts), place)
+        tried = tried[take(was_trial, tried.row).nonzero().squeeze(1)]
+        keys, own, _ = self._tally(asked, tried, extended(tried.pattern, tried.row))
+        own = take(pad(own, (0, 0, 1, 0)), locate(keys, extended(paths.pattern, paths.row)) + 1)
+        return _rates((take(counts, place) - own).clamp_min(0))
 
     def _count(self, roles: list[int]) -> None:
         if not roles:
@@ -99,12 +97,12 @@ class RuleStats:
 
     def _tally(self, asked: Anchors, paths: Paths, key: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The distinct values of the paths' `key`, the counts [P, 5] of each, and which paths are right."""
-        right, rows = paths.candidate == asked.own_answer(self.graph)[paths.row], len(asked.role)
+        right, rows = paths.candidate == take(asked.own_answer(self.graph), paths.row), len(asked.role)
         # A query's other known answers never compete, so a path to one is neither right nor wrong.
-        open_to_doubt = (find(self.graph.index.known.key, asked.key)[1] > 1)[paths.row].nonzero().squeeze(1)
-        row, counts = paths.row[open_to_doubt], torch.ones_like(right)
-        made = filled_keys(asked.key[row], asked.role[row], paths.candidate[open_to_doubt])
-        counts[open_to_doubt] = self.graph.index.fact_with(made) == NONE
+        has_others = take(find(self.graph.index.known.key, asked.key)[1] > 1, paths.row).nonzero().squeeze(1)
+        row = take(paths.row, has_others)
+        made = filled_keys(take(asked.key, row), take(asked.role, row), take(paths.candidate, has_others))
+        counts = torch.ones_like(right).index_copy_(0, has_others, self.graph.index.fact_with(made) == NONE)
         counts |= right
 
         keys, pattern = key.unique(return_inverse=True)
@@ -114,10 +112,17 @@ class RuleStats:
         return keys, torch.stack([*sums, torch.bincount(answered, minlength=len(keys)).float()], dim=1), right
 
 
+def _rates(counts: Tensor) -> Tensor:
+    """Smoothed, so that a pattern that was never tried lies above one that always failed."""
+    right, tried, right_weight, weight, answered = counts.unbind(1)
+    rates = (right + 0.05) / (tried + 3), (right_weight + 0.02) / (weight + 1), (answered + 0.02) / (weight + 1)
+    return torch.stack(rates, dim=1).clamp_max(1)
+
+
 def answer_bin(answers: Tensor) -> Tensor:
     """One, two and three answers have a bin each, and further bins double in width."""
     return torch.bucketize(answers, answers.new_tensor([1, 2, 3, 5, 9, 17, 65]))
 
 
 def _keys(asked: Anchors, paths: Paths) -> Tensor:
-    return (asked.role << HASH_BITS)[paths.row] + (paths.pattern >> 64 - HASH_BITS) + 2 ** (HASH_BITS - 1)
+    return take(asked.role << HASH_BITS, paths.row) + (paths.pattern >> 64 - HASH_BITS) + 2 ** (HASH_BITS - 1)

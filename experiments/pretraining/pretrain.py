@@ -1,4 +1,4 @@
-"""Pretrain Witness's reranker on many graphs: `python experiments/pretraining/run.py`. docs/pretrained.md says how."""
+"""Pretrain the reranker on many graphs: `python experiments/pretraining/pretrain.py`. See docs/pretrained.md."""
 
 import argparse
 import logging
@@ -55,7 +55,7 @@ class ManyGraphs(LightningDataModule):
     @torch.no_grad()
     def prepare_data(self) -> None:
         self.folder.mkdir(parents=True, exist_ok=True)
-        for seed, name in enumerate([*self.sources, *self.validation]):
+        for seed, name in [*enumerate(self.sources), *((0, name) for name in self.validation)]:
             if not (path := self.folder / f"{name}.pt").exists():
                 torch.manual_seed(seed)
                 if name in self.sources:
@@ -93,8 +93,8 @@ class ManyGraphs(LightningDataModule):
     def train_dataloader(self) -> Iterator[Examples]:
         return self.mixed(self.steps)
 
-    def val_dataloader(self) -> list[list[Examples]]:
-        return [[self.parts[name]] for name in self.validation]
+    def val_dataloader(self) -> list[Iterator[Examples]]:
+        return [iter([self.parts[name]]) for name in self.validation]
 
     def transfer_batch_to_device(self, batch: Examples, device: torch.device, dataloader_idx: int) -> Examples:
         return Examples(*(getattr(batch, column.name).to(device) for column in fields(batch)))
