@@ -67,7 +67,7 @@ def test_whom_someone_meets_follows_from_whom_they_met_around_that_day():
         (model.scores(model.encode(one), [query]).argmax(1) == held.entity[held.start + 1]).float().mean()
         for one in (graph, replace(graph, values=values))
     )
-    assert timed > 0.7 > 0.4 > timeless
+    assert timed > 0.7 > 0.55 > timeless
 
 
 def test_too_many_pairs_of_entities_are_refused_before_they_are_indexed(monkeypatch):

@@ -97,7 +97,8 @@ class Estimator:
         miss = truth[found.row[kept]] - found.value[kept]
         offset = medians(pattern, len(count), miss)
         apart = (miss - offset[pattern]).abs().clamp_max(3 * self.error)
-        error = (torch.zeros_like(offset).index_add_(0, pattern, apart) + DOUBT * self.error) / (count + DOUBT)
+        doubt = DOUBT * used.float().mean()  # so that half of the queries give errors of the same size as all do
+        error = (torch.zeros_like(offset).index_add_(0, pattern, apart) + doubt * self.error) / (count + doubt)
         useful = (count >= FEWEST) & (error < self.error)
         self.patterns, self.offset, self.errors = patterns[useful], offset[useful], error[useful]
 
