@@ -246,6 +246,7 @@ def test_the_memory_check_assumes_the_loss_that_trains(monkeypatch):
     monkeypatch.setattr(losses, "FULL_SOFTMAX_ON_CPU", 2 * dataset.train.entities)
     monkeypatch.setattr(running, "check_fits", lambda model, loss, device: assumed.append(loss))
     modules = [
-        running.make_module(dataset, toy_settings(f"model={m}"), torch.device("cpu")) for m in ("ram", "witness")
+        running.make_module(dataset, toy_settings(*own), torch.device("cpu"))
+        for own in (["model=ram"], ["model=witness", "model.embeddings=4"])
     ]
     assert assumed == [module.recipe.loss for module in modules] == ["softmax", "sampled"]
