@@ -1,7 +1,6 @@
 """A W&B run per job. It never prompts, and a missing account or server costs a job nothing but the live view."""
 
 import logging
-import os
 import shlex
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -86,9 +85,7 @@ def choose_mode(mode: str) -> str:
 
 
 def run_id(folder: Path) -> str:
-    """Kept in the run folder, so that a resumed job goes on with its own run. W&B's sweep agent hands out its own."""
-    if "WANDB_SWEEP_ID" in os.environ and wandb.run is None and (given := os.environ.get("WANDB_RUN_ID")):
-        return given
+    """Kept in the run folder, so that a resumed job goes on with its own run. Under a sweep agent, W&B ignores it."""
     path = folder / "wandb" / "id"
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
