@@ -238,5 +238,5 @@ def test_a_support_graph_without_train_facts_serves_only_models_that_need_no_tra
     train = partial(kgframework.train, "dataset.format=tuples", path=tmp_path, logger="csv")
     assert train(model="frequency", out=tmp_path / "a").result["test"]["queries"] == 2
     assert kgframework.load(tmp_path / "a").predict("r", "a", "?", top=1)[0]["entity"] == "b"
-    with pytest.raises(UserError, match="no train facts, so no model can be fitted"):
+    with pytest.raises(UserError, match="no train facts, so nothing can be fitted"):
         train(model="gran", out=tmp_path / "b")
