@@ -43,9 +43,11 @@ def best(recorded: Recorded, model: str, datasets: str) -> Table:
         trained, pretrained, refit = (_cell(recorded, key, f"{split}/mrr") for key in keys)
         theirs = [best_of(published(STANDS_FOR.get(dataset, dataset), split, refit=on)) for on in (False, True)]
         cited = [f"{their.cell()} {title(their.model)}{_marks(their, dataset)}" if their else NONE for their in theirs]
-        rivals = [key for key in recorded if key.dataset == dataset and key.model != model and key == Key(*key[:3])]
-        found = [(_cell(recorded, key, f"{split}/mrr"), _label(key)) for key in _best_first(recorded, rivals)]
-        rival = next((f"{mrr} {label}" for mrr, label in found if mrr != NONE), NONE)
+        rivals = [key for key in recorded if key.dataset == dataset and key.model != model and not key.refit]
+        found = [(_cell(recorded, key, f"{split}/mrr"), key) for key in _best_first(recorded, rivals)]
+        rival = next(
+            (f"{mrr} {_label(k)}" + " with other settings" * bool(k.variant) for mrr, k in found if mrr != NONE), NONE
+        )
         if {trained, pretrained, refit} != {NONE}:
             name = title(dataset) + ", subject and object" * bool(slots)
             rows.append([name, trained, pretrained, rival, cited[0], refit, cited[1]])
