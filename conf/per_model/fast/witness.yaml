@@ -1,4 +1,6 @@
 # @package _global_
+model:
+  judge_epochs: 6
 recipe:
   examples: slots
   negatives: 2048

@@ -28,7 +28,7 @@ from kgframework.tensors import NONE
 
 log = logging.getLogger(__name__)
 
-TRUSTS = 1.0, 0.6, 0.3, 0.1  # weights of the reranker, among which validation chooses
+TRUSTS = 1.0, 0.75, 0.5, 0.3, 0.1  # weights of the reranker, among which validation chooses
 THINNING = 0.2, 0.4, 0.1, 0.3, 0.5  # the shares of the facts that are held out for examples with no embedding
 # Added to the log-odds that a query has a further answer, which are learned on queries of which most have one.
 ASKED, UNASKED = 1.5, -3.5
