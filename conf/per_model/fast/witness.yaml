@@ -1,6 +1,4 @@
 # @package _global_
-model:
-  judge_epochs: 6
 recipe:
   examples: slots
   negatives: 2048

@@ -9,7 +9,6 @@ model:
   folds: 8
   trials: 1024
   cases: 24000
-  judge_epochs: 8
 recipe:
   batch_size: null
   lr: 0.012

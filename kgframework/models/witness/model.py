@@ -28,7 +28,8 @@ from kgframework.tensors import NONE
 
 log = logging.getLogger(__name__)
 
-TRUSTS = 1.0, 0.75, 0.5, 0.3, 0.1  # weights of the reranker, among which validation chooses
+# Validation chooses among these, or 1: shares of the change that fitting made, and weights of the reranker.
+KEPT, TRUSTS = (0.4, 0.15), (0.6, 0.3, 0.1)
 THINNING = 0.2, 0.4, 0.1, 0.3, 0.5  # the shares of the facts that are held out for examples with no embedding
 # Added to the log-odds that a query has a further answer, which are learned on queries of which most have one.
 ASKED, UNASKED = 1.5, -3.5
@@ -120,8 +121,8 @@ class Witness(Ensemble):
     def finish(self, graph: Graph, validate: Callable[[], float]) -> None:
         self.trained = graph.index.degree > 0
         self._fit_reranker(graph)  # there were no epochs, or the best one came before the reranker
-        if self.judge is not None and (self.embeddings or not self.pretrained):
-            self._choose_trust(validate)
+        if self.judge is not None and self.cases:
+            self._choose_by_validation(self.judge, validate)
 
     @torch.no_grad()
     def _fit_reranker(self, graph: Graph) -> None:
@@ -131,21 +132,22 @@ class Witness(Ensemble):
             log.info("Fitting the reranker on facts that are held out of train.")
             fit(self.judge, self.eval().examples(graph), self.judge_epochs, self.pretrained)
 
-    def _choose_trust(self, validate: Callable[[], float]) -> None:
-        """Scale the reranker's correction down while validation gains by it, or prefers to do without."""
-        self.trust.zero_()
-        alone = best = validate()
-        chosen = 0.0
-        for trust in TRUSTS:
-            self.trust.fill_(trust)
-            mrr = validate()
-            if mrr > best or (mrr == best and not chosen):
-                chosen, best = trust, mrr
-            elif chosen:
-                break
-        self.trust.fill_(chosen)
-        prior = "embeddings" if self.embeddings else "rule score"
-        log.info(f"valid MRR {alone:.4f} by the {prior} alone, {best:.4f} with the reranker at weight {chosen:g}")
+    def _choose_by_validation(self, judge: Reranker, validate: Callable[[], float]) -> None:
+        """Fitting to a small graph can do harm. So the reranker's weights are moved back towards the pretrained ones,
+        and then its correction is scaled down, for as long as validation gains by it."""
+        self.trust.fill_(1)
+        best = validate()
+        if self.pretrained:
+            fitted = {name: value.clone() for name, value in judge.state_dict().items()}
+            kept, best = _while_gaining(partial(judge.blend_with_pretrained, fitted), KEPT, best, validate)
+            log.info(f"The reranker keeps {kept:.0%} of what it has learned from this graph.")
+        if self.embeddings or not self.pretrained:
+            chosen, best = _while_gaining(self.trust.fill_, TRUSTS, best, validate)
+            self.trust.zero_()
+            if (alone := validate()) <= best:
+                self.trust.fill_(chosen)
+            prior = "embeddings" if self.embeddings else "rule score"
+            log.info(f"valid MRR {alone:.4f} by the {prior} alone, {best:.4f} with the reranker at weight {chosen:g}")
 
     def examples(self, graph: Graph) -> list[Examples]:
         """From each embedding's fold, with it and without. Thinned graphs add more if the reranker needs them."""
@@ -291,3 +293,17 @@ class Witness(Ensemble):
         log_p = self._verdict(listed).log_p
         rest = listed.pool.spread(listed.prior) + (log_p - listed.inputs.prior)[:, -1:]
         return rest.scatter_(1, listed.entity, log_p[:, :-1])
+
+
+def _while_gaining(
+    apply: Callable[[float], object], values: Sequence[float], best: float, validate: Callable[[], float]
+) -> tuple[float, float]:
+    """From the value 1, which has the MRR `best`, go down `values` until one is no better. Returns the best of both."""
+    chosen = 1.0
+    for value in values:
+        apply(value)
+        if (mrr := validate()) <= best:
+            break
+        chosen, best = value, mrr
+    apply(chosen)
+    return chosen, best

@@ -84,6 +84,12 @@ class Reranker(nn.Module):
         self.load_state_dict(weights, assign=self.mean.is_meta)
         return True
 
+    def blend_with_pretrained(self, fitted: dict[str, Tensor], share: float) -> None:
+        """Take the weights that lie this `share` of the way from the pretrained ones to `fitted`."""
+        pretrained = torch.load(PRETRAINED, self.mean.device, weights_only=True)
+        for name, weight in self.named_parameters():
+            weight.copy_(pretrained[name].lerp(fitted[name], share))
+
     def standardise(self, inputs: Inputs) -> None:
         features = inputs.features[inputs.prior[:, :-1] > OUT / 2].float()
         self.mean, self.spread = features.mean(0), features.std(0, correction=0) + 0.3
