@@ -84,3 +84,12 @@ def test_pretraining_runs_and_writes_weights_that_fit(tmp_path, monkeypatch):
     monkeypatch.setattr(reranker, "PRETRAINED", tmp_path / "weights.pt")
     model = Witness(ANY_GRAPH, cases=0)
     assert 0 < logged["train/loss"] < 10 and model.judge.verdict.weight.any() and model.judge.spread.isfinite().all()
+
+
+@pytest.mark.parametrize(("mrrs", "kept"), [([0.5, 0.4], 1.0), ([0.5, 0.6, 0.55], 0.4), ([0.5, 0.6, 0.7], 0.15)])
+def test_validation_chooses_how_much_of_the_fit_is_kept(mrrs, kept):
+    model, shipped = Witness(ANY_GRAPH), torch.load(reranker.PRETRAINED)["own.bias"]
+    model.judge.own.bias += 1
+    model.judge.tuned.fill_(True)
+    model.finish(toy_dataset().train, iter(mrrs).__next__)
+    torch.testing.assert_close(model.judge.own.bias, shipped + kept)
