@@ -14,6 +14,7 @@ defaults:
 
 seed: 0
 out: null  # the run folder, or under -m the sweep's; null makes one under runs/
+start_from: null  # a finished run of the same model, whose weights training starts from; new names are added
 refit: false  # true chooses on valid, then trains anew on train and valid with those choices, and tests that model
 test: true  # false stops after validation, as while choosing settings
 rank_relations: false  # also rank the relation of ?(e1, ..., en), which scores every fact under every relation

@@ -49,7 +49,8 @@ def as_text(cell: object) -> object:
 
 
 def write_csv(path: Path, header: Sequence[str], rows: Iterable[Iterable[object]]) -> None:
+    """A file whose name ends in .tsv gets tabs."""
     with replacing(path) as file:
-        writer = csv.writer(file, lineterminator="\n")
+        writer = csv.writer(file, delimiter="\t" if path.suffix.lower() == ".tsv" else ",", lineterminator="\n")
         writer.writerow(map(as_text, header))
         writer.writerows(map(as_text, row) for row in rows)

@@ -5,8 +5,10 @@ from typing import Self
 
 import torch
 
+from kgframework.data.assemble import renumbered
 from kgframework.data.splits import among, distinct
 from kgframework.facts import UNSEEN, Dataset, EmbeddingIds, Facts, Graph, Schema
+from kgframework.keys import fact_keys
 from kgframework.names import Names, Vocabulary
 from kgframework.tensors import NONE
 
@@ -40,6 +42,15 @@ class KnowledgeGraph:
         values = torch.tensor(list(new.values()), dtype=torch.float64)
         named = Vocabulary(Names(new), Names(), Names(), values=None if values.isnan().all() else values)
         return replace(self, vocabulary=type(self)(named, self.facts[:0]).renumbered(self.vocabulary).vocabulary)
+
+    def canonical(self) -> Self:
+        """Ids and order that depend only on the set of facts, and so do the samples of evidence that a model draws."""
+        vocabulary, [facts] = renumbered(self.vocabulary, [self.facts], by_name=True)
+        if vocabulary.is_table != self.vocabulary.is_table:  # records among statements: the first relation decides
+            vocabulary, facts = self.vocabulary, self.facts
+        keys, which = fact_keys(facts).unique(return_inverse=True)
+        first = torch.full_like(keys, len(facts)).scatter_reduce_(0, which, torch.arange(len(facts)), "amin")
+        return type(self)(vocabulary, facts[first])
 
     def renumbered(self, vocabulary: Vocabulary) -> Self:
         """The same facts under the ids of `vocabulary`, which is extended by the names that it lacks."""

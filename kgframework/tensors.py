@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 NONE = -1  # stands for an id that is absent
+GROUP = 64  # columns that `best_columns` passes over together
 
 Range = tuple[Tensor, Tensor]  # the starts and the lengths of some ranges
 
@@ -103,6 +104,21 @@ def join(keys: Tensor, among: Tensor) -> tuple[Tensor, Tensor]:
     ordered, order = among.sort(stable=True)
     left, right = spans(*find(ordered, keys))
     return left, order[right]
+
+
+def best_columns(scores: Tensor, top: int) -> tuple[Tensor, Tensor]:
+    """As `scores.topk(top)`, but faster on wide rows: only the `top` groups with the highest maxima are searched."""
+    rows, columns = scores.shape
+    groups = columns // GROUP
+    if groups < 4 * top:
+        return scores.topk(top)
+    # A group is every `groups`-th column, since a maximum across rows of memory is vectorised.
+    leaders = scores[:, : groups * GROUP].unflatten(1, (GROUP, groups)).amax(1).topk(top).indices
+    members = leaders[:, :, None] + groups * torch.arange(GROUP, device=scores.device)
+    rest = torch.arange(groups * GROUP, columns, device=scores.device).expand(rows, -1)
+    searched = torch.cat([members.flatten(1), rest], dim=1)
+    best, found = scores.gather(1, searched).topk(top)
+    return best, searched.gather(1, found)
 
 
 @dataclass(frozen=True, eq=False)

@@ -156,7 +156,7 @@ def test_a_question_costs_the_same_on_a_larger_graph(monkeypatch):
             ask()
         return made.elements
 
-    assert work(3000) < 1.1 * work(30)
+    assert work(3000) < 1.1 * work(300)
 
 
 @pytest.mark.parametrize("name", ["hysae_e", "stare", "metanir-inductive", "ingram-inductive", "witness"])

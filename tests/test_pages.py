@@ -69,6 +69,18 @@ def test_the_commands_for_using_a_model_run(capsys):
     assert "Noether" in names["supported"].vectors()["entities"].names
 
 
+def test_the_job_from_a_file_to_a_reviewed_result(capsys):
+    page = (DOCS / "review.md").read_text(encoding="utf-8")
+    Path("examples").symlink_to(ROOT / "examples")
+    follow(blocks(page, "sh"))
+    assert "row 43: city = Bai, rather Bari" in capsys.readouterr().out
+    assert "Bai" in Path("suspects.html").read_text(encoding="utf-8")
+    assert "Bai" not in kgframework.load("runs/shops").graph.vocabulary.entities
+    exec("".join(blocks(page, "python")), names := {})
+    assert names["suspects"].row[:3].tolist() == [43, 17, 72]
+    assert names["filled"].country.notna().all() and Path("filled.csv").read_text().count("\n") == 103
+
+
 def test_a_model_from_outside_trains_and_predicts(tmp_path, capsys):
     page = (DOCS / "adding-a-model.md").read_text(encoding="utf-8")
     for name, text in re.findall(r"Save this as `(.+?)`.*?```\w+\n(.*?)```", page, re.DOTALL):

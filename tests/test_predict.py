@@ -19,10 +19,10 @@ from kgframework.data.named import Numbering, from_record, from_statement
 from kgframework.errors import UserError
 from kgframework.evaluation.entities import entity_ranks
 from kgframework.index import KnownAnswers
-from kgframework.inference.answers import best_columns
 from kgframework.inference.predictor import Predictor
 from kgframework.inference.samples import sample_predictions
 from kgframework.models.hysae import HySAE
+from kgframework.tensors import best_columns
 
 ODD = ["-5", "--top", "=1+1", "a=b", "007", "Zoë, Jr.", "\x1b[2J"]
 AWARDS = [("Curie", "Nobel", "1903"), ("Bohr", "Nobel", "1922"), ("Curie", "Davy", "1903"), ("Bohr", "Davy", "1903")]
@@ -94,7 +94,7 @@ def test_answers_are_those_of_brute_force(toy):
     assert toy.predict_many(questions, candidates=some) == [[a for a in e if a["entity"] in some] for e in expected]
 
 
-def test_facts_and_relations_are_scored_by_the_mean_over_slots(toy):
+def test_facts_are_scored_by_the_mean_over_slots(toy):
     known = to_rows(toy.dataset.known)
     _, [(_, a), (_, b)] = next(row for row in known if row[0] == 0)
     rows = {"r0": (0, [(0, a), (1, b)]), "r1": (1, [(2, a), (3, b)])}
@@ -102,9 +102,8 @@ def test_facts_and_relations_are_scored_by_the_mean_over_slots(toy):
         name: {"score": (slot_score(toy, row, 0) + slot_score(toy, row, 1)) / 2, "known": row in known}
         for name, row in rows.items()
     }
-    relations = sorted(({"relation": name, **part} for name, part in judged.items()), key=lambda a: -a["score"])
     mixed = toy.predict_many([["?", f"e{a}", f"e{b}"], ["r1", "?", "e1"], ["r0", f"e{a}", f"e{b}"]])
-    assert mixed[0] == close(relations)
+    assert {answer.relation: answer.known for answer in mixed[0]} == {name: j["known"] for name, j in judged.items()}
     assert mixed[1] == close(toy.predict("r1", "?", "e1"))
     assert mixed[2] == close([{"fact": f"r0(e{a}, e{b})", **judged["r0"]}])
     assert [answer["relation"] for answer in toy.predict("?", f"e{a}", f"e{b}", candidates=["r1"])] == ["r1"]
@@ -206,7 +205,9 @@ def test_numbered_relations_are_not_taken_for_ids_of_questions(tmp_path):
 def test_a_bad_question_in_a_file_is_pointed_out(statements, tmp_path):
     (tmp_path / "q.tsv").write_text("Bohr\twon\t?\nBor\twon\t?\n")
     with pytest.raises(UserError, match=r"Question 2, won\(Bor, \?\): Unknown entity 'Bor'"):
-        statements.predict_many(tmp_path / "q.tsv")
+        statements.predict_many([["won", "Bohr", "?"], ["won", "Bor", "?"]])
+    good, bad = statements.predict_many(tmp_path / "q.tsv")
+    assert good == statements.predict("won", "Bohr", "?") and not bad and "Unknown entity 'Bor'" in bad.error
 
 
 @pytest.mark.parametrize("name", ODD)

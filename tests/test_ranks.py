@@ -1,5 +1,6 @@
 """Ranks against brute force, on random graphs with ties, repeated entities and repeated roles."""
 
+import math
 import random
 from collections import Counter
 
@@ -89,10 +90,22 @@ def test_relation_ranks_match_brute_force(seed):
     arity = {relation: len(pairs) for relation, pairs in to_rows(data.train.facts)}
     true = {(relation, *(entity for _, entity in pairs)) for relation, pairs in to_rows(data.known)}
 
+    train = to_rows(data.train.facts)
+    slots = [pair for _, pairs in train for pair in pairs]
+
+    def plays(role, entity):
+        overall = (sum(e == entity for _, e in slots) + 1) / (len(slots) + 1)
+        return math.log((slots.count((role, entity)) + 20 * overall) / (sum(r == role for r, _ in slots) + 20))
+
     def score(relation, pairs):
         if arity[relation] != len(pairs):
             return -torch.inf
-        return sum(model.naive(relation, pairs, slot, entity) for slot, (_, entity) in enumerate(pairs))
+        roles = next([role for role, _ in own] for other, own in train if other == relation)
+        pairs, total = [(role, entity) for role, (_, entity) in zip(roles, pairs, strict=True)], 0
+        for slot, (_, entity) in enumerate(pairs):
+            odds = [math.exp(model.naive(relation, pairs, slot, e)) for e in range(data.train.entities)]
+            total += math.log(odds[entity] / sum(odds)) + sum(plays(*p) for at, p in enumerate(pairs) if at != slot)
+        return total / len(pairs) + math.log(sum(other == relation for other, _ in train) + 1)
 
     expected = [
         mean_rank(score(relation, pairs), [score(r, pairs) for r in arity if (r, *(e for _, e in pairs)) not in true])

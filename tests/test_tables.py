@@ -84,8 +84,8 @@ def test_typed_words_and_later_files_are_read_as_the_training_file_was(run, tmp_
     lines = [("id", "Year", "Job", "Name", "Country", "City"), ("7", "1901.0", "job1+job2", "Ann", "?", "city1")]
     assert model.predict_many(write(tmp_path / "q.csv", lines, ",")) == [expected]
     assert model.predict_many(pandas.DataFrame(lines[1:], columns=lines[0])) == [expected]
-    with pytest.raises(UserError, match="row 3: a question needs a known cell"):
-        model.predict_many(write(tmp_path / "q.csv", [*lines, ("8", "unknown", "", "Bo", "?")], ","))
+    good, bad = model.predict_many(write(tmp_path / "q.csv", [*lines, ("8", "unknown", "", "Bo", "?")], ","))
+    assert good == expected and bad.error.startswith("Row 3: a question needs a known cell")
     with pytest.raises(UserError, match="'name' is not modelled"):
         model.predict(city="city1", name="?")
 

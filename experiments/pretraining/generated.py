@@ -31,7 +31,7 @@ def to_graph(relation: np.ndarray, role: np.ndarray, entity: np.ndarray, values:
     return Graph(facts, len(used), int(relation.max()) + 1, int(role.max()) + 1, values=numbers)
 
 
-def table(draw: Generator) -> Graph:
+def table(draw: Generator, dirty: bool = True) -> Graph:
     """Each column is drawn anew, follows from one or two earlier ones, or is a number that goes with an earlier one.
     Some tables have empty cells, wrong cells and typos."""
     rows, width = int(log_uniform(draw, 60, 6000)), int(log_uniform(draw, 3, 22))
@@ -59,6 +59,7 @@ def table(draw: Generator) -> Graph:
         numeric.append(way == "number" or draw.random() < 0.2)
     cells = np.stack(columns, axis=1)
     wrong, typos, empty = (log_uniform(draw, 0.002, top) * (draw.random() < 0.6) for top in (0.05, 0.05, 0.4))
+    wrong, typos = wrong * dirty, typos * dirty
     cells = np.where(draw.random(cells.shape) < wrong, draw.permuted(cells, axis=0), cells)
     size = cells.max() + 1
     cells = np.where(draw.random(cells.shape) < typos, size + draw.integers(rows, size=cells.shape), cells)

@@ -15,13 +15,16 @@ def main(argv: list[str]) -> None:
     parser.add_argument("run", metavar="SOURCE", help=SOURCE)
     parser.add_argument("facts", metavar="FILE", nargs="?", help="the facts to rank (default: the run's test facts)")
     parser.add_argument("--relations", action="store_true", help="also rank the relation of each fact")
+    parser.add_argument("--candidates", metavar="FILE", help="rank only these names, in the slots that hold one")
     parser.add_argument("--json", action="store_true", help="print all metrics, in the form of result.json")
     parser.add_argument("--out", type=Path, metavar="FILE", help="write each query's rank, in the form of ranks.csv")
     add_model_options(parser)
     args = parser.parse_intermixed_args(argv)
     check_free(args.out, args.force)
     predictor, reading = open_model(args.run, args)
-    metrics = predictor.evaluate(args.facts, support=args.support, relations=args.relations, **reading)
+    metrics = predictor.evaluate(
+        args.facts, support=args.support, relations=args.relations, candidates=args.candidates, **reading
+    )
     if args.out:
         metrics.write_ranks(args.out)
     lines = [f"Ranks: {metrics.protocol}", f"{'':<20}{''.join(f'{name:>9}' for name in METRICS)}{'queries':>10}"]

@@ -36,7 +36,7 @@ def main(argv: list[str]) -> None:
     if args.out:
         answers.write_csv(args.out)
     if args.json:
-        print(json.dumps(answers[0] if words else answers))
+        print(json.dumps(answers[0] if words else [[{"error": a.error}] if a.error else a for a in answers]))
     elif args.out:
         print(f"Wrote the answers to {len(answers):,} questions to {args.out}.")
     else:
@@ -78,7 +78,9 @@ def _lines(question: str, answers: "Answers") -> Iterator[str]:
     if answers and "estimate" in answers[0]:
         yield "Estimate: {}, with an 80% interval from {} to {}".format(answers[0].estimate, *answers[0].interval)
     judged = any("probability" in answer for answer in answers)
-    yield f"rank     score{'  probability' * judged}  known  answer" if answers else "No answer is left."
+    yield (
+        f"rank     score{'  probability' * judged}  known  answer" if answers else answers.error or "No answer is left."
+    )
     for rank, answer in enumerate(answers, 1):
         name, chance = answer.name, f"{answer.probability:.1%}" if "probability" in answer else ""
         shown = name if answer.get("label", name) == name else f"{answer['label']} ({name})"

@@ -13,8 +13,11 @@ if TYPE_CHECKING:
 SOURCE = "a run folder, its model.pt, or a file or folder of facts, which the pretrained witness reads whole"
 
 
-def add_model_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--support", metavar="FILE", help="more facts for the model to read; they may hold new names")
+def add_model_options(parser: argparse.ArgumentParser, support: bool = True) -> None:
+    if support:
+        parser.add_argument(
+            "--support", metavar="FILE", help="more facts for the model to read; they may hold new names"
+        )
     add_reading_flags(parser, labels=True)
     parser.add_argument("--device", default="cpu", help="such as cuda (default: cpu)")
     parser.add_argument("--trust", metavar="CLASS", help="import this model class from outside the package")

@@ -17,6 +17,8 @@ from kgframework.tensors import first_places
 
 Tuples = Iterable[Sequence[str]]
 
+SPLIT_NOTE = "Split with seed"  # by which a stored run is known to have made its own split
+
 
 def from_tuples(train: Tuples, valid: Tuples, test: Tuples, support: Tuples | None = None) -> Dataset:
     """A dataset from lists of `(relation, entity, ...)`. With `support`, which both splits read, it is inductive.
@@ -59,7 +61,7 @@ def split(
         )
     if total < len(facts):
         notes.append(f"{len(facts) - total:,} repeated facts in the data count once.")
-    notes.append(f"Split with seed {seed}: {in_valid:,} valid and {in_test:,} test facts of {total:,}.")
+    notes.append(f"{SPLIT_NOTE} {seed}: {in_valid:,} valid and {in_test:,} test facts of {total:,}.")
     if (held := in_valid + in_test) < (wanted := round((valid + test) * total)):
         notes.append(f"{held:,} facts are held out instead of {wanted:,}, so that train keeps every name.")
     return _dataset(vocabulary, *parts, [], notes)

@@ -54,23 +54,34 @@ def novelty(split: Split) -> Tensor:
 
 
 def evaluate(
-    model: Model, dataset: Dataset, split: Split, known: KnownAnswers, name: str, relations: bool = False
+    model: Model,
+    dataset: Dataset,
+    split: Split,
+    known: KnownAnswers,
+    name: str,
+    relations: bool = False,
+    slots: Tensor | None = None,
 ) -> Evaluation:
-    """Measure `split`, which is on the model's device like `known`. `name` is "valid" or "test"."""
+    """Measure `split`, which is on the model's device like `known`. `name` is "valid" or "test".
+
+    `slots` are the only ones to ask. They leave out the metrics that need every slot or every entity.
+    """
     facts, device = split.facts.to("cpu"), known.key.device
-    draws = DRAWS if dataset.inductive else 0
-    ranks = entity_ranks(model, split, known, draws=draws).cpu()
-    arity, relation, names = facts.arity[facts.fact], facts.relation[facts.fact], dataset.vocabulary.relations
+    draws, whole = DRAWS if dataset.inductive and slots is None else 0, slots is None
+    slots = torch.arange(facts.slots) if slots is None else slots
+    ranks = entity_ranks(model, split, known, slots.to(device), draws).cpu()
+    fact, position = facts.fact[slots], facts.position[slots]
+    arity, relation, names = facts.arity[fact], facts.relation[fact], dataset.vocabulary.relations
     columns = {
-        "fact": facts.fact.tolist(),
-        "slot": facts.position.tolist(),
+        "fact": fact.tolist(),
+        "slot": position.tolist(),
         "rank": ranks[:, 0].tolist(),
         "arity": arity.tolist(),
         "relation": [names[index] for index in relation.tolist()],
     }
-    groups: dict[str, tuple[Tensor, Sequence[str]]] = {"by_kind": ((facts.kind > OBJECT).long(), KINDS)}
+    groups: dict[str, tuple[Tensor, Sequence[str]]] = {"by_kind": ((facts.kind[slots] > OBJECT).long(), KINDS)}
     if dataset.inductive:
-        new = novelty(split).cpu()[facts.fact]
+        new = novelty(split).cpu()[fact]
         groups["by_novelty"], columns["novelty"] = (new, NOVELTY), [NOVELTY[index] for index in new.tolist()]
     measured: dict[str, dict[str, Any]] = {}
 
@@ -81,7 +92,7 @@ def evaluate(
     record(name, ranks[:, 0], split.graph.entities if split.candidates is None else int(split.candidates.sum()))
     if draws:
         record(f"{name}_sampled", ranks[:, 1:], min(CANDIDATES, split.graph.entities))
-    if model.role_scores:
+    if model.role_scores and whole:
         of_roles = role_ranks(model, split, dataset.known.to(device), draws).cpu()
         record(f"{name}_roles", of_roles[:, 0], int(role_candidates(split).sum()))
         if draws:
@@ -89,13 +100,16 @@ def evaluate(
 
     measured[name] |= {
         "by_arity": _metrics_by(arity, ranks[:, 0], str),
-        "by_slot": _metrics_by(facts.position, ranks[:, 0], str),
+        "by_slot": _metrics_by(position, ranks[:, 0], str),
         "by_relation": _metrics_by(relation, ranks[:, 0], names.__getitem__),
     }
     if split.graph.table:
         roles = dataset.vocabulary.roles.__getitem__
-        measured[name]["by_column"] = _metrics_by(facts.role, ranks[:, 0], roles)
-        if max(split.graph.facts.arity.square().sum() * 20, facts.slots * split.graph.entities) <= LOOKUP_WORK:
+        measured[name]["by_column"] = _metrics_by(facts.role[slots], ranks[:, 0], roles)
+        if (
+            whole
+            and max(split.graph.facts.arity.square().sum() * 20, facts.slots * split.graph.entities) <= LOOKUP_WORK
+        ):
             floor = entity_ranks(LookUp(dataset.schema, split.graph.index), split, known)[:, 0].cpu()
             measured[name]["lookup"] = metrics(floor) | {"by_column": _metrics_by(facts.role, floor, roles)}
     if relations:

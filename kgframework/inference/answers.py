@@ -3,7 +3,6 @@
 import math
 from dataclasses import dataclass, replace
 from itertools import chain, islice, repeat
-from operator import attrgetter
 from typing import TYPE_CHECKING
 
 import torch
@@ -14,23 +13,22 @@ from kgframework.data.splits import holding
 from kgframework.data.values import written_like
 from kgframework.errors import UserError
 from kgframework.evaluation.columns import in_column
-from kgframework.evaluation.whole_facts import fact_scores
+from kgframework.evaluation.whole_facts import comparable_scores, fact_scores
 from kgframework.facts import HIDDEN, Facts, Query
 from kgframework.graph import KnowledgeGraph
-from kgframework.inference.probabilities import in_chunks, of_answers
+from kgframework.inference.probabilities import in_chunks, keys_and_roles, of_answers
 from kgframework.inference.questions import ASKED, Question
 from kgframework.inference.results import Answer, Answers, Reason
-from kgframework.keys import fact_keys, filled_keys, query_keys
+from kgframework.keys import fact_keys, filled_keys
 from kgframework.models.base import Chances
 from kgframework.names import Vocabulary
-from kgframework.tensors import NONE, find, first_places, join
+from kgframework.tensors import NONE, best_columns, find, join
 
 if TYPE_CHECKING:
     from kgframework.inference.predictor import Predictor
 
 COMPLETIONS = 32  # rows that lend their other cells to a question
 FEW_ANSWERS, MANY_ENTITIES = 16, 8192  # so few answers among more entities are taken from a model's own shortlist
-GROUP = 64  # columns that `best_columns` passes over together
 QUESTIONS_PER_CHUNK = 256  # of the questions for a relation, each of which makes a fact for every relation
 
 Pair = tuple[Tensor, Tensor]
@@ -81,7 +79,7 @@ class Answerer:
         answers = []
         for start in range(0, len(questions), QUESTIONS_PER_CHUNK):
             chunk = list(map(self.predictor.graph_parser.every_fit, questions[start : start + QUESTIONS_PER_CHUNK]))
-            scored = iter(self._scored([fact for options in chunk for fact in options]))
+            scored = iter(self._scored([fact for options in chunk for fact in options], comparable=True))
             for options in chunk:
                 best: dict[str, Answer] = {}
                 for ((name, *_), _), (score, known, chance) in zip(options, islice(scored, len(options)), strict=True):
@@ -101,14 +99,16 @@ class Answerer:
     def _best(self, queries: list[Query], candidates: Tensor | None, partial: bool) -> tuple[Tensor, ...]:
         """[B, K] each: the best entities, their scores, `known`, and their probabilities or NaN."""
         predictor, judge = self.predictor, self.predictor.judge
-        keys, role = (torch.cat(list(map(part, queries))) for part in (query_keys, attrgetter("asked_role")))
-        chances = judge.chances(queries) if judge else None
-        if chances and candidates is None and self.top <= FEW_ANSWERS and len(self.vocabulary.entities) > MANY_ENTITIES:
+        (keys, role), own = keys_and_roles(queries), predictor.model.chances is not None
+        chances = judge.chances(queries) if judge and not partial else None
+        few = candidates is None and self.top <= FEW_ANSWERS and len(self.vocabulary.entities) > MANY_ENTITIES
+        if chances and own and few:
             score, entity = self._best_listed(chances, keys, role)
         else:
             if chances:
                 scores = chances.all_scores()
-                scores[predictor.placed_input.index.known.answers(keys)] = 0
+                if own:
+                    scores[predictor.placed_input.index.known.answers(keys)] = 0
                 scores = scores if candidates is None else scores[:, candidates]
             else:
                 asked = self._completed(queries[0]) if partial else queries
@@ -121,10 +121,7 @@ class Answerer:
         if judge and chances:
             probability, fact = of_answers(chances, entity, score), judge.graph.index.fact_with(filled)
             row, place = ((fact != NONE) & (score > -torch.inf)).nonzero().unbind(1)
-            held = judge.graph.facts[fact[row, place]]
-            own = (held.role == role[row][held.fact]) & (held.entity == entity[row, place][held.fact])
-            slots = own.nonzero().squeeze(1)
-            probability[row, place] = judge.of_slots(held, slots[first_places(held.fact[slots])])[1]
+            probability[row, place] = judge.of_known(judge.slots_with(keys[row], role[row], entity[row, place]))
         return entity, _without_nan(score), self._is_known(filled), probability
 
     def _best_of_all(self, scores: Tensor, keys: Tensor, role: Tensor, candidates: Tensor | None) -> Pair:
@@ -162,7 +159,7 @@ class Answerer:
     def _add_estimates(self, queries: list[Query], answers: list[Answers]) -> None:
         """An estimate is written like the longest answer that is a value, so in the style of its column."""
         predictor, values, ids = self.predictor, self.vocabulary.values, self.vocabulary.entities.ids
-        if values is None or not (predictor.judge and predictor.model.estimates):
+        if values is None or not (predictor.model.chances and predictor.model.estimates):
             return
         for row, ends in zip(answers, predictor.model.estimates(predictor.tables, queries).tolist(), strict=True):
             like = (answer.entity for answer in row if values[ids[answer.entity]].isfinite())
@@ -188,18 +185,20 @@ class Answerer:
     def _is_known(self, fact_keys: Tensor) -> Tensor:
         return torch.stack([index.fact_with(fact_keys.cpu()) != NONE for index in self.predictor.known]).any(0)
 
-    def _scored(self, named: list[NamedFact]) -> list[tuple[float, bool, float]]:
+    def _scored(self, named: list[NamedFact], comparable: bool = False) -> list[tuple[float, bool, float]]:
         facts, predictor = self._numbered(named), self.predictor
         arities = predictor.model.schema.arities
         if not predictor.reads_support and (other := {*facts.arity.tolist()} - {*arities}):
             raise UserError(
                 f"This model scores whole facts of {', '.join(map(str, arities))} entities, not {min(other)}."
             )
-        if predictor.judge:
+        scores = chance = torch.full_like(facts.arity, torch.nan, dtype=torch.float32)
+        if predictor.judge and (predictor.model.chances or not comparable):
             scores, chance = predictor.judge.of_facts(facts)
-        else:
+        if comparable:
+            scores = comparable_scores(predictor.model, predictor.tables, predictor.placed_input, facts)
+        elif not predictor.model.chances:
             scores = fact_scores(predictor.model, predictor.tables, facts)
-            chance = torch.full_like(scores, torch.nan)
         columns = _without_nan(scores), self._is_known(fact_keys(facts)), chance
         return list(zip(*(column.tolist() for column in columns), strict=True))
 
@@ -235,21 +234,6 @@ class Answerer:
 
 def _answer(score: float, known: bool, probability: float, **name: str) -> Answer:
     return Answer(name, score=score, known=known, **({} if math.isnan(probability) else {"probability": probability}))
-
-
-def best_columns(scores: Tensor, top: int) -> tuple[Tensor, Tensor]:
-    """As `scores.topk(top)`, but faster on wide rows: only the `top` groups with the highest maxima are searched."""
-    rows, columns = scores.shape
-    groups = columns // GROUP
-    if groups < 4 * top:
-        return scores.topk(top)
-    # A group is every `groups`-th column, since a maximum across rows of memory is vectorised.
-    leaders = scores[:, : groups * GROUP].unflatten(1, (GROUP, groups)).amax(1).topk(top).indices
-    members = leaders[:, :, None] + groups * torch.arange(GROUP, device=scores.device)
-    rest = torch.arange(groups * GROUP, columns, device=scores.device).expand(rows, -1)
-    searched = torch.cat([members.flatten(1), rest], dim=1)
-    best, found = scores.gather(1, searched).topk(top)
-    return best, searched.gather(1, found)
 
 
 def _without_nan(scores: Tensor) -> Tensor:

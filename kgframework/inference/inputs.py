@@ -4,11 +4,21 @@ import logging
 from dataclasses import replace
 from difflib import get_close_matches
 from functools import cache
+from operator import itemgetter
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from kgframework.data.named import NamedFact, Numbering, Signature, decode, from_record, from_statement, from_tuple
+from kgframework.data.named import (
+    NamedFact,
+    Numbering,
+    Signature,
+    as_tensor,
+    decode,
+    from_record,
+    from_statement,
+    from_tuple,
+)
 from kgframework.data.readers.convert import Conform
 from kgframework.data.readers.read import Source, read_like
 from kgframework.data.readers.rows import as_name
@@ -28,47 +38,66 @@ NEW_NAMES = "witness and metanir take new facts and names. witness needs no trai
 NAMES_SHOWN = 5
 
 
-def read_questions(listing: Listing, parser: QueryParser, **options: Any) -> list[Question]:
-    """`options` overrule those that the training file was read with."""
-    if not _has_rows(listing):
-        return [item if isinstance(item, Question) else parser.parse([item]) for item in listing]
-    source = _read(listing, parser.vocabulary, _as_written, True, options)
+def read_questions(listing: Listing, parser: QueryParser, **options: Any) -> tuple[list[Question], dict[int, str]]:
+    """The questions, and what is wrong with any row that could not be read, by its place among them.
+
+    `options` overrule those that the training file was read with.
+    """
+    if not has_rows(listing):
+        return [item if isinstance(item, Question) else parser.parse([item]) for item in listing], {}
+    bad: dict[int, str] = {}
+    source = _read(listing, parser.vocabulary, _as_written, bad, options)
+    part = source.parts["train"]
     if not len(source.facts):
-        raise UserError(f"{source.parts['train'].rows.name} holds no questions.")
-    return list(map(Question.of, decode(source.facts, source.vocabulary)))
+        raise part.rows.error(*min(bad.items())) if bad else UserError(f"{part.rows.name} holds no questions.")
+    read = zip(part.row.tolist(), map(Question.of, decode(source.facts, source.vocabulary)), strict=True)
+    unread = zip(bad, (Question(None, tuple(line), ()) for line in part.rows.lines(as_tensor([*bad]))), strict=True)
+    rows = sorted([*((row, question) for row, question in read if row not in bad), *unread], key=itemgetter(0))
+    errors = {place: f"Row {row}: {bad[row]}." for place, (row, _) in enumerate(rows) if row in bad}
+    return [question for _, question in rows], errors
 
 
 def read_graph(listing: Listing | KnowledgeGraph, parser: QueryParser, **options: Any) -> KnowledgeGraph:
     """Whole facts. Where `parser` knows their relation and roles, they take its form. New names are logged."""
     if isinstance(listing, KnowledgeGraph):
         return listing
-    known = parser.vocabulary
-
-    @cache
-    def trained_form(signature: Signature) -> Fit:
-        """Facts in another format than that of training get the trained roles. New relations and roles stay."""
-        return (signature not in parser.signatures and parser.fit_if_known(signature)) or _as_written(signature)
+    if has_rows(listing):
+        source = read_source(listing, parser, **options)
+        return KnowledgeGraph(source.vocabulary, source.facts)
+    known, trained_form = parser.vocabulary, _trained_form(parser)
 
     def conformed(fact: NamedFact) -> NamedFact:
         signature, order = trained_form(fact[0])
         return signature, [fact[1][slot] for slot in order]
 
-    if _has_rows(listing):
-        source = _read(listing, known, trained_form, False, options)
-        name, vocabulary, facts = source.parts["train"].rows.name, source.vocabulary, source.facts
-    else:
-        name, number = "The list", Numbering(Vocabulary(Names(), known.relations, known.roles))
-        facts = number(conformed(_built(parser.parse([item]), known)) for item in listing)
-        vocabulary, facts = valued(number.vocabulary, facts, known.reading, [], known)
-    if not len(facts):
+    number = Numbering(Vocabulary(Names(), known.relations, known.roles))
+    facts = number(conformed(_built(parser.parse([item]), known)) for item in listing)
+    graph = KnowledgeGraph(*valued(number.vocabulary, facts, known.reading, [], known))
+    _look_over("The list", graph, known)
+    return graph
+
+
+def read_source(listing: Listing, parser: QueryParser, **options: Any) -> Source:
+    """The same for a file or a data frame, with its rows."""
+    source = _read(listing, parser.vocabulary, _trained_form(parser), None, options)
+    _look_over(source.parts["train"].rows.name, source, parser.vocabulary)
+    return source
+
+
+def _trained_form(parser: QueryParser) -> Conform:
+    """Facts in another format than that of training get the trained roles. New relations and roles stay."""
+    return cache(lambda given: (given not in parser.signatures and parser.fit_if_known(given)) or _as_written(given))
+
+
+def _look_over(name: str, read: KnowledgeGraph | Source, known: Vocabulary) -> None:
+    if not len(read.facts):
         raise UserError(f"{name} holds no facts.")
-    if ASKED in new_names(vocabulary, known):
+    if ASKED in new_names(read.vocabulary, known):
         raise UserError(f"{name} holds a '?' where whole facts are needed. Questions go to kgf predict --queries.")
     for sort in ("roles", "relations", "entities"):
         old = getattr(known, sort)
-        if new := getattr(vocabulary, sort)[len(old) :]:
+        if new := getattr(read.vocabulary, sort)[len(old) :]:
             log.warning(f"New {sort}: {with_matches(new, old)}.")
-    return KnowledgeGraph(vocabulary, facts)
 
 
 def with_matches(new: list[str], known: Names) -> str:
@@ -104,7 +133,7 @@ def new_names(extended: Vocabulary, old: Vocabulary) -> list[str]:
     return [*entities, *relations, *extended.roles[len(old.roles) :]]
 
 
-def _has_rows(listing: Listing) -> bool:
+def has_rows(listing: Listing) -> bool:
     return isinstance(listing, str | PathLike) or hasattr(listing, "columns")
 
 
@@ -112,11 +141,13 @@ def _as_written(signature: Signature) -> Fit:
     return signature, list(range(len(signature.roles)))
 
 
-def _read(listing: Listing, known: Vocabulary, conform: Conform, asking: bool, options: dict[str, Any]) -> Source:
+def _read(
+    listing: Listing, known: Vocabulary, conform: Conform, bad: dict[int, str] | None, options: dict[str, Any]
+) -> Source:
     if known.reading.format is None:  # these names did not come from a file, or came before readings were stored
         format = _native_format(known)
         known = replace(known, reading=replace(known.reading, format=format, table=format == "table"))
-    source = read_like(listing, known, conform, asking, **options)
+    source = read_like(listing, known, conform, bad, **options)
     for note in source.notes:
         log.warning(printable(note))
     return source

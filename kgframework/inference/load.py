@@ -10,7 +10,6 @@ import torch
 
 from kgframework.data.readers.parts import find_parts
 from kgframework.data.readers.read import Source, read
-from kgframework.data.splits import distinct
 from kgframework.errors import UserError
 from kgframework.facts import Schema
 from kgframework.graph import KnowledgeGraph
@@ -21,6 +20,8 @@ from kgframework.runs import MODEL
 from kgframework.terminal import printable
 
 log = logging.getLogger(__name__)
+
+KEPT_ROWS = 10**6  # a longer file is read again when its rows are needed
 
 
 def load(source: Any, *, trust: str | None = None, device: str | torch.device = "cpu", **reading: Any) -> Predictor:
@@ -36,17 +37,23 @@ def load(source: Any, *, trust: str | None = None, device: str | torch.device = 
         run = saved.read(source, trust)
         if reading:
             raise UserError(f"A run has read its facts already, so it takes no {', '.join(reading)}.")
-        return Predictor(run.model, run.graph, device, dataset=run.dataset, settings=run.settings)
+        return Predictor(
+            run.model, run.graph, device, dataset=run.dataset, settings=run.settings, calibration=run.calibration
+        )
     facts = source if isinstance(source, Source) else read(source, **reading)
     for note in facts.notes:
         log.warning(printable(note))
-    return pretrained(KnowledgeGraph(facts.vocabulary, distinct(facts.facts)), device)
+    predictor = pretrained(KnowledgeGraph(facts.vocabulary, facts.facts), device)
+    if is_file := isinstance(source, str | PathLike):
+        predictor.settings = {"dataset": {"path": str(Path(source).expanduser().absolute()), **reading}}
+    predictor.source = None if is_file and len(facts.facts) > KEPT_ROWS else facts
+    return predictor
 
 
 def pretrained(graph: KnowledgeGraph, device: str | torch.device = "cpu") -> Predictor:
     arities = tuple(graph.facts.arity.bincount().nonzero().squeeze(1).tolist())
     with torch.random.fork_rng(devices=[]):
-        return Predictor(Witness(Schema(0, 0, 0, arities, inductive=True), cases=0), graph, device)
+        return Predictor(Witness(Schema(0, 0, 0, arities, inductive=True), cases=0), graph.canonical(), device)
 
 
 def is_run(source: Any) -> bool:

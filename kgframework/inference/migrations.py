@@ -20,7 +20,7 @@ def migrate_settings(settings: dict[str, Any]) -> dict[str, Any]:
     """The settings of a format 1 run, as they are written today for the same model and data."""
     if "callbacks" in settings:  # format 1 had no such setting
         return settings
-    settings = settings | {"callbacks": {}, "refit": False}
+    settings = settings | {"callbacks": {}, "refit": False, "start_from": None}
     model, dataset = settings["model"], settings.get("dataset", {})
     module, _, name = model["_target_"].rpartition(".")
     if module.startswith("kgframework.models.") and name in built_in_classes():

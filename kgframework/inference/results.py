@@ -16,12 +16,12 @@ if TYPE_CHECKING:
     from kgframework.evaluation.protocol import Evaluation
 
 
-def frame(data: Any) -> "DataFrame":
+def frame(data: Any, columns: list[str] | None = None) -> "DataFrame":
     try:
         import pandas
     except ModuleNotFoundError:
         raise UserError("A data frame needs the optional dependency pandas: pip install pandas") from None
-    return pandas.DataFrame(data)
+    return pandas.DataFrame(data, columns=columns)
 
 
 class Record(dict[str, Any]):
@@ -56,7 +56,9 @@ class Answer(Record):
 
 
 class Answers(list[Answer]):
-    """The answers to one question, best first."""
+    """The answers to one question, best first. A bad question of a file has none, and an `error`."""
+
+    error: str | None = None
 
     def to_frame(self) -> "DataFrame":
         return frame([{"rank": rank, **answer} for rank, answer in enumerate(self, 1)])
@@ -77,19 +79,22 @@ class AnswerLists(list[Answers]):
         return frame([{"number": n, "question": q, "rank": rank, **answer} for n, q, rank, answer in self._rows()])
 
     def write_csv(self, path: str | Path) -> None:
-        present = {key for answers in self for answer in answers for key in answer}
-        further = [key for key in ("evidence", "probability", "estimate", "interval") if key in present]
+        present = {key for *_, answer in self._rows() for key in answer}
+        further = [key for key in ("evidence", "probability", "estimate", "interval", "error") if key in present]
 
         def cells(answer: Answer) -> list[object]:
             evidence = "; ".join(f"{reason.share:.0%} {reason.fact}" for reason in answer.get("evidence", []))
             shown = answer | {"evidence": evidence, "interval": " to ".join(answer.get("interval", []))}
-            return [answer.name, answer.get("label", answer.name), *map(shown.get, ["score", "known", *further])]
+            name = None if "error" in answer else answer.name
+            return [name, answer.get("label", name), *map(shown.get, ["score", "known", *further])]
 
         header = ["number", "question", "rank", "answer", "label", "score", "known", *further]
         write_csv(Path(path), header, ([*place, *cells(answer)] for *place, answer in self._rows()))
 
-    def _rows(self) -> Iterator[tuple[int, str, int, Answer]]:
+    def _rows(self) -> Iterator[tuple[int, str, int | None, Answer]]:
         for number, (question, answers) in enumerate(zip(self.questions, self, strict=True), 1):
+            if answers.error:
+                yield number, question, None, Answer(error=answers.error)
             yield from ((number, question, rank, answer) for rank, answer in enumerate(answers, 1))
 
 

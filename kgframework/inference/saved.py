@@ -18,6 +18,7 @@ from kgframework.facts import QUALIFIER, UNSEEN, Dataset, EmbeddingIds, Facts, G
 from kgframework.files import replacing
 from kgframework.graph import KnowledgeGraph
 from kgframework.inference.migrations import migrate_model_file
+from kgframework.inference.probabilities import Calibration
 from kgframework.inference.rebuild import describe, rebuild
 from kgframework.models.base import Model
 from kgframework.names import Names, Vocabulary
@@ -36,10 +37,16 @@ class Saved:
     graph: KnowledgeGraph | Dataset  # the dataset, if the model reads the graph of its run
     dataset: Dataset | None
     settings: dict[str, Any]
+    calibration: Calibration | None
 
 
 def save(
-    path: Path, model: Model, dataset: Dataset | None, settings: dict[str, Any], graph: KnowledgeGraph | None = None
+    path: Path,
+    model: Model,
+    dataset: Dataset | None,
+    settings: dict[str, Any],
+    graph: KnowledgeGraph | None = None,
+    calibration: Calibration | None = None,
 ) -> None:
     """Give `graph` if there is no dataset, or if the model reads other facts. Its names extend the dataset's."""
     source = graph or dataset
@@ -56,6 +63,8 @@ def save(
         "values": None if vocabulary.values is None else vocabulary.values.to("cpu", copy=True),
         "sizes": [model.schema.entities, model.schema.relations, model.schema.roles],
     }
+    if calibration:
+        content["calibration"] = list(calibration)
     if graph:
         content["graph"] = _packed(graph.facts)
     if dataset:
@@ -88,10 +97,11 @@ def read(run: str | Path, trust: str | None = None) -> Saved:
             sizes = map(len, (vocabulary.entities, vocabulary.relations, vocabulary.roles))
             graph = KnowledgeGraph(vocabulary, _facts(content["graph"], *sizes))
         schema = dataset.schema if dataset else _schema(content)
+        calibration = Calibration(*map(float, content["calibration"])) if "calibration" in content else None
         model = rebuild(settings["model"], schema, content["weights"], trust, path.stat().st_size)
     except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, RecursionError) as error:
         raise UserError(f"{path} is not a sound model of format {content['format']}: {error!r}.") from None
-    return Saved(model, graph, dataset, settings)
+    return Saved(model, graph, dataset, settings, calibration)
 
 
 def model_file(run: str | Path) -> Path:

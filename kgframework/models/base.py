@@ -20,7 +20,7 @@ class Chances(NamedTuple):
     score: Tensor  # [B, K] as `scores` gives them; -inf where a row has fewer than K
     probability: Tensor  # [B, K] that the fact is true, given that somebody had a reason to ask
     unprompted: Tensor  # [B, K] the same for a query that was made up in a search for missing facts
-    reasons: Callable[[Tensor, int], tuple[Tensor, Tensor, Tensor]]  # (answer [B], most) -> rows, facts, strengths
+    reasons: Callable[[Tensor, int], tuple[Tensor, ...]] | None  # (answer [B], most) -> rows, facts, strengths
     all_scores: Callable[[], Tensor]  # [B, N] of every entity, and far below all others for one that the graph holds
 
 

@@ -109,6 +109,9 @@ def quality_plots(section: Section, colors: Colors) -> Iterator[Plot]:
         seconds = "Seconds of training and validation"
         yield Plot("Learning against time", partial(_curves, section, colors), seconds, "Valid MRR", legend)
     yield Plot("Hits@k", partial(_hits, section, colors), "k", heading(f"{section.split}/hits@k"), legend)
+    if any(run.result.get("reliability") for run in section.runs):
+        axes = "Probability of the best new answer", "Share that is true, on valid"
+        yield Plot("Reliability", partial(_reliability, section, colors), *axes, legend)
 
 
 def cost_plots(section: Section, colors: Colors) -> Iterator[Plot]:
@@ -163,6 +166,16 @@ def _hits(section: Section, colors: Colors, axes: Axes) -> None:
     for row, color in _best_on_top(section, colors):
         _points(axes, cuts, [row.mean(f"{section.split}/hits@{k}") for k in cuts], color)
     axes.set_xticks(cuts)
+
+
+def _reliability(section: Section, colors: Colors, axes: Axes) -> None:
+    """The first seed of each row. A point's area shows how many answers it stands for."""
+    axes.plot([0, 1], [0, 1], color=GREY, linestyle="--", linewidth=1)
+    for row, color in _best_on_top(section, colors):
+        if measured := row.runs[0].result.get("reliability"):
+            x, y, count = (np.array([b[key] for b in measured["bins"]]) for key in ("probability", "right", "answers"))
+            axes.plot(x[count >= 10], y[count >= 10], color=color, linewidth=1.3)
+            axes.scatter(x, y, 3 + 150 * count / count.sum(), color=color, linewidths=0)
 
 
 def _curves(section: Section, colors: Colors, axes: Axes) -> None:

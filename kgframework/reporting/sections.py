@@ -136,7 +136,8 @@ def choices(settings: dict[str, Any]) -> dict[str, str]:
     >>> choices({"seed": 1, "model": {"weights": [0.0, 0.5], "cube": False}})
     {'model.weights': '[0,0.5]', 'model.cube': 'false'}
     """
-    return {key: _text(value) for key, value in flatten(settings).items() if key.partition(".")[0] not in IGNORED}
+    ignored = IGNORED if settings.get("start_from") else (*IGNORED, "start_from")
+    return {key: _text(value) for key, value in flatten(settings).items() if key.partition(".")[0] not in ignored}
 
 
 def _text(value: object) -> str:

@@ -11,7 +11,7 @@ from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig
 
 from kgframework.errors import UserError
-from kgframework.runner.checks import build, check_settings, check_targets
+from kgframework.runner.checks import check_settings, check_targets
 from kgframework.runner.config import Settings, composed, describe_layers, flatten, to_settings
 from kgframework.runner.ddp import run_on_ranks
 from kgframework.runner.faults import explained, how_to_continue, stoppable
@@ -77,8 +77,11 @@ def finished(job: Job, folder: Path) -> tuple[dict[str, Any], str] | None:
         settings, result = settings_in(folder, job.settings, job.overrides), read_result(folder)
     if result is None:
         return None
-    own_files = settings["dataset"].get("path") is not None
-    return result, check_origin(result, settings, build(settings["dataset"]).checksum if own_files else None, folder)
+    if settings["dataset"].get("path") is None:
+        return result, check_origin(result, settings, None, folder)
+    from kgframework.runner.start import dataset_of, start_of
+
+    return result, check_origin(result, settings, dataset_of(settings, start_of(settings)).checksum, folder)
 
 
 def launch(job: Job, folder: Path, advice: str = "") -> dict[str, Any]:

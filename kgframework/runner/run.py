@@ -30,6 +30,8 @@ from kgframework.evaluation.ranks import metrics
 from kgframework.facts import Dataset, Split
 from kgframework.files import replacing
 from kgframework.index import KnownAnswers
+from kgframework.inference.calibration import calibrate
+from kgframework.inference.predictor import Predictor
 from kgframework.inference.saved import save
 from kgframework.models.frequency import Frequency
 from kgframework.recipe import Recipe
@@ -38,6 +40,7 @@ from kgframework.runner.code import describe_code
 from kgframework.runner.config import Settings
 from kgframework.runner.folder import check_origin
 from kgframework.runner.limits import check_fits, outline
+from kgframework.runner.start import dataset_of, start_of, take_weights
 from kgframework.runner.tracking import tracking
 from kgframework.runs import CHECKPOINT, CONFIG, MODEL, RANKS, RESULT, RUN_FORMAT
 from kgframework.training import hardware
@@ -55,13 +58,19 @@ LONG_WAIT = 30  # seconds
 REFIT = "checkpoints/refit.ckpt"
 
 
-def make_module(dataset: Dataset, settings: Settings, device: torch.device) -> LinkPredictor:
+def make_module(
+    dataset: Dataset, settings: Settings, device: torch.device, start: Predictor | None = None
+) -> LinkPredictor:
     make_model, recipe = partial(build, settings["model"], dataset.schema), Recipe(**settings["recipe"])
     empty = outline(make_model)
     recipe = replace(recipe, loss=choose_loss(recipe.loss, empty, device))
     check_fits(empty, recipe.loss, device)
     torch.manual_seed(settings["seed"])
-    return LinkPredictor(make_model(), recipe, settings["seed"], settings["rank_relations"])
+    model = make_model()
+    if start:
+        with torch.random.fork_rng(devices=[]):
+            take_weights(model, partial(build, settings["model"]), dataset.vocabulary, start)
+    return LinkPredictor(model, recipe, settings["seed"], settings["rank_relations"])
 
 
 def trainer_options(settings: Settings) -> dict[str, Any]:
@@ -108,12 +117,16 @@ def run(
     device = torch.device(own_device(place, settings["trainer"]["accelerator"], settings["trainer"]["devices"]))
     if "OMP_NUM_THREADS" not in os.environ and torch.get_num_threads() > count_cores():
         torch.set_num_threads(count_cores())
-    dataset: Dataset = build(settings["dataset"])
+    start = start_of(settings)
+    dataset = dataset_of(settings, start)
     if settings["refit"] and dataset.inductive:
         raise UserError("refit=true needs one fixed graph. On inductive data, valid has entities of its own.")
     for note in dataset.notes:
         log.info(note)
-    module, data = make_module(dataset, settings, device), GraphDataModule(dataset, partial(build, settings["tasks"]))
+    module, data = (
+        make_module(dataset, settings, device, start),
+        GraphDataModule(dataset, partial(build, settings["tasks"])),
+    )
     stamp = {"format": RUN_FORMAT, "checksum": dataset.checksum, "code": describe_code(settings["model"]["_target_"])}
     history = epochs_so_far(folder / CHECKPOINT, settings, dataset.checksum)
     callbacks = [*make_callbacks(settings), *(given for given in objects if isinstance(given, Callback))]
@@ -131,6 +144,8 @@ def run(
         announce_wait(module, dataset, tested)
         trainer.validate(module, data, verbose=False)
         measured = module.evaluations["valid"].metrics
+        queries, trained = module.recipe.validation_queries, bool(progress.history)
+        calibration, reliability = calibrate(module.model.to(device), data.valid, dataset.known, queries, fit=trained)
         # The floor is the `frequency` model, and is measured where that costs next to nothing.
         splits = [dataset.valid, dataset.test][: 1 + tested]
         cheap = sum(split.facts.slots * split.graph.entities for split in splits) <= FLOOR_SCORES
@@ -141,7 +156,7 @@ def run(
             consulted, data = module.consulted, GraphDataModule(with_valid(dataset))
             del module, trainer
             gc.collect()
-            module = Refit(make_module(dataset, settings, device), epochs, consulted)
+            module = Refit(make_module(dataset, settings, device, start), epochs, consulted)
             epochs_so_far(folder / REFIT, settings, dataset.checksum)
             unmonitored = [c for c in callbacks if not isinstance(c, EarlyStopping | Checkpoint)]
             limits: Settings = {"limit_val_batches": 0, "min_epochs": None, "fast_dev_run": False}
@@ -160,7 +175,7 @@ def run(
         seconds["total"] = max(time.perf_counter() - started, sum(seconds.values()))
         peak = hardware.peak_memory_mb(device)
         if place.rank == 0:
-            save(folder / MODEL, module.model, data.dataset, settings)
+            save(folder / MODEL, module.model, data.dataset, settings, calibration=calibration)
         result = {
             **stamp,
             **settings["names"],
@@ -182,6 +197,7 @@ def run(
             "seconds": seconds,
             "peak_memory_mb": peak,
             **measured,
+            "reliability": reliability,
             "floor": {name: measure() for name, measure in floor.items() if cheap},
             "history": progress.history,
         }

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from kgframework.data.named import decode
 from kgframework.inference.load import load
+from kgframework.inference.predictor import Predictor
 from kgframework.inference.questions import ASKED, Question
 
 TOP = 3
@@ -15,6 +16,7 @@ def sample_lines(folder: Path, target: str, tested: bool) -> list[str]:
     predictor = load(folder, trust=target)
     assert predictor.dataset
     dataset, labels = predictor.dataset, predictor.dataset.vocabulary.labels
+    predictor = Predictor(predictor.model, dataset)  # reads no held-out fact, as the saved model may
     if not tested and (dataset.inductive or dataset.refit):  # it reads the test facts' support, or has trained on valid
         return []
     [(signature, names)] = decode((dataset.test if tested else dataset.valid).facts[:1], dataset.vocabulary)

@@ -45,8 +45,13 @@ def shapes(reading: Reading, cells: list[tuple[int, str]]) -> list[Shape]:
     return [(signature, list(map(int, order))) for signature, order in facts]
 
 
-def convert(rows: Rows, reading: Reading, number: Numbering, conform: Conform | None = None) -> tuple[Facts, Tensor]:
-    """The facts, with each spelling as an entity of its own, and [F] the row of each."""
+def convert(
+    rows: Rows, reading: Reading, number: Numbering, conform: Conform | None = None, bad: dict[int, str] | None = None
+) -> tuple[Facts, Tensor]:
+    """The facts, with each spelling as an entity of its own, and [F] the row of each.
+
+    A row that breaks the format is an error, or if `bad` is given, is entered there.
+    """
     numbers, size = rows.row.unique_consecutive(return_counts=True)
     owner, position = spans(torch.zeros_like(size), size)
     if reading.by_place:
@@ -65,7 +70,11 @@ def convert(rows: Rows, reading: Reading, number: Numbering, conform: Conform | 
             made.append(shapes(reading, cells))
         except ValueError as error:
             expected = f". The format {reading.format!r} expects {FORMATS[reading.format or 'table']}"
-            raise rows.error(row, f"{error}{expected if reading.by_place else ''}") from None
+            problem = f"{error}{expected if reading.by_place else ''}"
+            if bad is None:
+                raise rows.error(row, problem) from None
+            bad |= dict.fromkeys(numbers[shape == len(made)].tolist(), problem)
+            made.append([])
     forms = [form for row_forms in made for form in row_forms]
     if conform:
         fits = (conform(signature) for signature, _ in forms)

@@ -34,6 +34,7 @@ class Part:
     row: Tensor  # [F] as a spreadsheet numbers the file, from 1 and with the header; in JSON, the object's number
     rows: Rows  # as they are spelled
     reading: Reading  # `columns[i]` is the role of column i, and `header[i]` its name in the row `header_row`
+    frame: Any = None  # the data frame itself, if it is one
 
     def table(self) -> dict[int, list[str]]:
         """The file whole, by row number: every row and column as it is spelled, also those that made no fact."""
@@ -70,7 +71,7 @@ def read(source: Any, labels: Any = None, relation_labels: Any = None, **options
         rows, first = read_rows(file, stated.format), next(iter(parts.values()), None)
         cleaned, own = rows.cleaned(), list(rows.notes)
         reading = follow(cleaned, first.reading, number.vocabulary, own) if first else settle(cleaned, stated, own)
-        parts[name] = _part(rows, cleaned, reading, number, own)
+        parts[name] = _part(file, rows, cleaned, reading, number, own)
         notes += [note for note in own if note not in notes]
     first = next(iter(parts.values()))
     if not len(first.facts):
@@ -90,10 +91,13 @@ def read(source: Any, labels: Any = None, relation_labels: Any = None, **options
     return Source(vocabulary, parts, notes)
 
 
-def read_like(source: Any, known: Vocabulary, conform: Conform, asking: bool = False, **options: Any) -> Source:
+def read_like(
+    source: Any, known: Vocabulary, conform: Conform, bad: dict[int, str] | None = None, **options: Any
+) -> Source:
     """A further file or data frame, read as the one that gave `known`, whose names keep their ids.
 
-    `options` overrule that reading. `conform` turns a fact's signature into one that the model knows.
+    `options` overrule that reading. `conform` turns a fact's signature into one that the model knows. A file
+    of questions comes with `bad`, which receives what is wrong with a row, by its number, in place of an error.
     """
     stated = Reading.of(**options)
     like = replace(known.reading, **{key: getattr(stated, key) for key, value in options.items() if value is not None})
@@ -103,28 +107,39 @@ def read_like(source: Any, known: Vocabulary, conform: Conform, asking: bool = F
         stated = replace(stated, missing=like.missing, lists=like.lists, verbatim=like.verbatim)
         reading = settle(cleaned, stated, notes)
     else:
-        reading = follow(cleaned, replace(like, table=like.table or stated.format == "table"), known, notes, asking)
+        reading = follow(
+            cleaned, replace(like, table=like.table or stated.format == "table"), known, notes, bad is not None
+        )
     number = Numbering(Vocabulary(Names(), known.relations, known.roles))
-    part = _part(rows, cleaned, reading, number, notes, conform)
-    if asking and "?" in cleaned.words:  # answers follow the order of the rows, so no question may be passed over
+    part = _part(source, rows, cleaned, reading, number, notes, conform, bad)
+    if (
+        bad is not None and "?" in cleaned.words
+    ):  # answers follow the order of the rows, so no question may be passed over
         spelled = number.vocabulary
         hidden = holding(part.facts, part.facts.entity == spelled.entities.ids.get("?", -1))
         hidden |= part.facts.relation == spelled.relations.ids.get("?", -1)
         wanted = cleaned.row[cleaned.word == cleaned.words.index("?")]
         for row in wanted[~torch.isin(wanted, part.row[hidden])].tolist():
-            raise rows.error(row, "a question needs a known cell, and a '?' in a column that the model has")
+            bad.setdefault(row, "a question needs a known cell, and a '?' in a column that the model has")
     vocabulary, facts = valued(number.vocabulary, part.facts, like, notes, known)
     return Source(_labelled(vocabulary, [rows]), {"train": replace(part, facts=facts)}, notes)
 
 
 def _part(
-    rows: Rows, cleaned: Rows, reading: Reading, number: Numbering, notes: list[str], conform: Conform | None = None
+    source: Any,
+    rows: Rows,
+    cleaned: Rows,
+    reading: Reading,
+    number: Numbering,
+    notes: list[str],
+    conform: Conform | None = None,
+    bad: dict[int, str] | None = None,
 ) -> Part:
     """`conform` is given for a trained model's files, in which a '?' is never an empty cell."""
     if not len(cleaned.row):
         raise UserError(f"{rows.name} holds no facts.")
     cells, reading = modelled(cleaned, reading, notes, first=not number.vocabulary.roles, asked="?" if conform else "")
-    facts, row = convert(cells, reading, number, conform)
+    facts, row = convert(cells, reading, number, conform, bad)
     made = row.bincount(minlength=cleaned.last + 1) > 0
     idle = cleaned.row[~made[cleaned.row] & (cleaned.row > reading.header_row)].unique_consecutive()
     if len(idle) and not (len(idle) == 1 and next(cleaned.lines(idle)) == [str(len(facts))]):  # a line that counts them
@@ -135,7 +150,7 @@ def _part(
         if word := next((w for w in listed if names & {p.strip() for p in re.split("[|;]", w)} - {""}), None):
             mark = "|" if "|" in word else ";"
             notes.append(f"A cell such as {word[:60]!r} is one name. If it is a list, give --lists '{mark}'.")
-    return Part(facts, row, rows, reading)
+    return Part(facts, row, rows, reading, None if isinstance(source, str | PathLike) else source)
 
 
 def _labelled(vocabulary: Vocabulary, sources: list[Rows], labels: Any = None, of_relations: Any = None) -> Vocabulary:

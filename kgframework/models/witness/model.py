@@ -20,6 +20,7 @@ from kgframework.models.witness.anchors import Anchors
 from kgframework.models.witness.embedding import Embedding
 from kgframework.models.witness.estimates import estimates
 from kgframework.models.witness.evidence import OUT, Budget, Evidence, Logits, Shortlist
+from kgframework.models.witness.features import BASIC
 from kgframework.models.witness.holdout import Examples, fit, holdout_examples
 from kgframework.models.witness.paths import LONGEST
 from kgframework.models.witness.reasons import TRIED, by_removal, strongest
@@ -202,6 +203,8 @@ class Witness(Ensemble):
         verdict, out = self._verdict(listed), listed.inputs.prior[:, :-1] < OUT / 2
         true = verdict.true.sigmoid().masked_fill(out, 0)
         asked, unasked = (true * (verdict.open[:, None] + shift).sigmoid() for shift in (ASKED, UNASKED))
+        if isinstance(tables, GraphTables) and tables.evidence.graph.table:  # an empty cell is taken to have a value
+            asked = true.where(listed.inputs.features[:, :1, BASIC.index("known answers")] == 0, asked)
         scores = verdict.log_p[:, :-1].masked_fill(out, -torch.inf)
         return Chances(
             listed.entity, scores, asked, unasked, partial(strongest, listed), partial(self._all_scores, listed)
