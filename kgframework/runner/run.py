@@ -145,7 +145,9 @@ def run(
         trainer.validate(module, data, verbose=False)
         measured = module.evaluations["valid"].metrics
         queries, trained = module.recipe.validation_queries, bool(progress.history)
-        calibration, reliability = calibrate(module.model.to(device), data.valid, dataset.known, queries, fit=trained)
+        calibration, reliability = None, None
+        if place.rank == 0 and (trained or module.model.chances):
+            calibration, reliability = calibrate(module.model.to(device), data.valid, dataset.known, queries, trained)
         # The floor is the `frequency` model, and is measured where that costs next to nothing.
         splits = [dataset.valid, dataset.test][: 1 + tested]
         cheap = sum(split.facts.slots * split.graph.entities for split in splits) <= FLOOR_SCORES
