@@ -4,11 +4,12 @@
     make bench ARGS="models --models hysae_e --datasets jf17k --whole recipe=paper"
 
 The floor of ranking is the product of the queries with the entity table, 2·d·N operations a query, at the float32
-rate that torch reaches here. Training needs three such products. A multiple below 1 is possible in bfloat16 or with
+best rate that is reached here. Training needs three such products. A multiple below 1 is possible in bfloat16 or with
 a sampled loss. Use a quiet machine.
 """
 
 import argparse
+import math
 import multiprocessing
 import signal
 import subprocess
@@ -22,6 +23,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+import numpy
 import torch
 from lightning import Callback, Trainer
 
@@ -30,9 +32,10 @@ from kgframework.data.load import files
 from kgframework.data.module import GraphDataModule
 from kgframework.data.named import decode
 from kgframework.errors import UserError
-from kgframework.evaluation.entities import rank_entities
+from kgframework.evaluation.entities import like_together, rank_entities
 from kgframework.facts import Dataset, Facts
 from kgframework.inference.predictor import Predictor
+from kgframework.kernels import linear
 from kgframework.models.base import Model
 from kgframework.models.blocks.role_graph import pattern_counts
 from kgframework.runner.checks import build
@@ -45,6 +48,7 @@ from kgframework.training.module import LinkPredictor
 
 Row = dict[str, str]
 KGF = [str(Path(sys.executable).with_name("kgf"))]
+STRETCHES = 12  # chunks of test queries that are timed
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
 
@@ -64,9 +68,11 @@ def seconds(work: Callable[[], object], repeats: int = 1) -> float:
 
 
 def product_rate() -> float:
-    """Float32 operations a second."""
-    a, b, out = (torch.randn(shape, device=DEVICE) for shape in [(2048, 400), (400, 8192), (2048, 8192)])
-    return 2 * 400 * out.numel() / seconds(partial(torch.mm, a, b, out=out), repeats=10)
+    """Float32 operations a second, by the fastest of torch's product, ours and NumPy's."""
+    a, b = (torch.randn(rows, 400, device=DEVICE) for rows in (512, 8192))
+    products = [partial(torch.mm, a, b.T), partial(linear, a, b)]
+    products += [partial(numpy.matmul, a.numpy(), b.numpy().T)] if a.is_cpu else []
+    return 2 * a.numel() * len(b) / min(seconds(product, repeats=10) for product in products)
 
 
 def against(taken: float, floor: float, unit: str = "s") -> str:
@@ -110,16 +116,24 @@ def time_training(module: LinkPredictor, data: GraphDataModule, steps: int | Non
 
 
 def time_ranking(model: Model, data: GraphDataModule, whole: bool) -> float:
-    """The seconds of a test pass: what one query takes, which is mostly encoding, and what the others add."""
-    slots = torch.randperm(data.test.facts.slots, device=data.test.facts.entity.device)
+    """The seconds of a test pass: what one query takes, which is mostly encoding, and what the others add.
 
-    def ranking(count: int) -> float:
-        return seconds(partial(rank_entities, model, data.test, data.known, slots[:count]))
+    The others are stretches from all over the order of ranking, so that they share as much work as in a whole pass.
+    """
+    facts = data.test.facts
+    order = like_together(facts, torch.arange(facts.slots, device=facts.entity.device))
 
-    once, count = ranking(1), len(slots) if whole else min(16, len(slots))
-    while (more := ranking(count) - once) < 0.5 and count < len(slots):
-        count = min(4 * count, len(slots))
-    return once + more * len(slots) / count
+    def ranking(slots: torch.Tensor) -> float:
+        return seconds(partial(rank_entities, model, data.test, data.known, slots))
+
+    if whole:
+        return ranking(order)
+    stretches = order.split(model.queries_per_chunk(model.encode(data.test.graph)))
+    step = math.ceil(len(stretches) / STRETCHES)
+    sample = torch.cat(stretches[step // 2 :: step])
+    once, first = ranking(order[:1]), ranking(sample)
+    again = ranking(sample) if step > 1 else first  # without what is done only once, such as compiling
+    return max(first, again) + max(again - once, 0) * (len(order) / len(sample) - 1)
 
 
 def time_model(name: str, source: str, options: argparse.Namespace) -> Iterator[Row]:

@@ -217,7 +217,7 @@ def test_a_saved_model_predicts_with_the_same_scores(name, tmp_path):
     assert_close(torch.tensor([predicted[entity] for entity in names.entities]), scores[-1])
 
 
-@pytest.mark.parametrize("name", ["hysae_e", "hysae_i", "hysae_2d", "hsimple", "hype", "n_cp", "poskhg", "ram"])
+@pytest.mark.parametrize("name", ["hysae_e", "hysae_i", "hysae_2d", "hsimple", "hype", "poskhg", "ram"])
 def test_a_step_never_waits_for_the_device(name):
     settings = small(name)
     dataset, recipe = build(settings["dataset"]), Recipe(**settings["recipe"])

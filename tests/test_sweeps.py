@@ -31,7 +31,7 @@ def finished_in(folder):
 def stopping_in(job, *argv):
     """`kgf`, with a SIGTERM just before run number `job` would have finished."""
     save, runs = run.save, iter(range(99))
-    run.save = lambda *given: signal.raise_signal(signal.SIGTERM) if next(runs) == job else save(*given)
+    run.save = lambda *given, **more: signal.raise_signal(signal.SIGTERM) if next(runs) == job else save(*given, **more)
     main(argv)
 
 

@@ -198,7 +198,7 @@ def test_every_layer_is_named_after_real_options():
     pairs = {f"{model}_{dataset}" for model in models for dataset in datasets}
     for layer, names in ("per_model", models), ("tuned", pairs):
         for file in (CONF / layer).glob("*/[!_]*.yaml"):
-            assert file.parent.name in recipes and file.stem in names, file
+            assert file.parent.name in [*recipes, "thorough"] and file.stem in names, file
             assert file.read_text().startswith("# @package _global_"), file
 
 

@@ -21,6 +21,7 @@ lookups: 16  # answers that are read for each clue that other facts share with t
 pretrained: true  # it starts from the weights that come with the package, if it has their judge_dim and judge_layers
 cases: 12000  # queries that it is fitted on, if train is large enough; 0 leaves it as it is
 rehearsals: 5  # the most thinned copies of train that give cases without an embedding
+unlinked: false  # true takes as cases only facts whose entities no other fact joins, as FB15k-237's held-out facts are
 judge_dim: 96
 judge_layers: 1
 judge_epochs: 4

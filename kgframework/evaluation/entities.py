@@ -9,10 +9,11 @@ from kgframework.evaluation.columns import in_column
 from kgframework.evaluation.metric import gather_ranks
 from kgframework.evaluation.ranks import filtered_rank
 from kgframework.evaluation.sampled import sampled_ranks
-from kgframework.facts import Query, Split
+from kgframework.facts import Facts, Query, Split
 from kgframework.index import Index, KnownAnswers
-from kgframework.keys import query_keys
+from kgframework.keys import query_keys, slot_keys
 from kgframework.models.base import Model
+from kgframework.models.tables import Tables
 
 # From blocks of queries and the slots that they hide: scores [B, C], answers [B], and the pairs that do not compete.
 Ask = Callable[[list[Query], Tensor], tuple[Tensor, Tensor, tuple[Tensor, Tensor]]]
@@ -28,9 +29,24 @@ def rank_slots(split: Split, slots: Tensor, ask: Ask, candidates: Tensor | None,
         sampled = [sampled_ranks(scores, answer, asked, draws)] if draws else []
         return torch.cat([filtered_rank(scores, answer, known, candidates)[:, None], *sampled], dim=1)
 
-    # Like queries lie together, since some models share work between those of one relation and role.
-    order = (facts.arity[facts.fact[slots]] * split.graph.roles + facts.role[slots]).argsort(stable=True)
-    return gather_ranks(order, chunk, rank, each=(1 + draws,))
+    return gather_ranks(like_together(facts, slots), chunk, rank, each=(1 + draws,))
+
+
+def like_together(facts: Facts, slots: Tensor) -> Tensor:
+    """An order of `slots` by arity, role and query. Some models share work between the queries of one role."""
+    order = slot_keys(facts)[slots].argsort(stable=True)
+    return order[((facts.arity[facts.fact[slots]] << 32) + facts.role[slots])[order].argsort(stable=True)]
+
+
+def _score_once(model: Model, tables: Tables, queries: list[Query]) -> Tensor:
+    """[B, N] A query with several held-out answers has a row for each, and only the first of these is scored."""
+    fresh = []
+    for query in queries:
+        ids = torch.column_stack([query.relation, query.role, query.kind, query.entity])
+        fresh.append(torch.cat([ids.new_ones(1, dtype=torch.bool), (ids[1:] != ids[:-1]).any(1)]))
+    scores = model.scores(tables, [query[first] for query, first in zip(queries, fresh, strict=True)])
+    row = torch.cat(fresh).cumsum(0) - 1
+    return scores if len(scores) == len(row) else scores.index_select(0, row)
 
 
 @torch.no_grad()
@@ -46,7 +62,7 @@ def entity_ranks(
 
     def ask(queries: list[Query], asked: Tensor) -> tuple[Tensor, Tensor, tuple[Tensor, Tensor]]:
         others = known.answers(torch.cat([query_keys(query) for query in queries]))
-        scores = model.scores(tables, queries)
+        scores = _score_once(model, tables, queries)
         if split.graph.table:
             scores = scores.masked_fill(~in_column(indexes, facts.role[asked], scores.shape[1]), -torch.inf)
         return scores, facts.entity[asked], others

@@ -35,4 +35,4 @@ StarE: {dim: 200, graph_layers: 2, layers: 2, heads: 4, hidden: 512, dropout: 0.
 TNaLPPlus: {dim: 100, filters: 200, hidden: 1000, dropout: 0.0, type_dim: 30, type_hidden: 200, pair_negatives: 0.5}
 Witness: {embeddings: 2, folds: 12, dim: 128, layers: 1, input_dropout: 0.3, dropout: 0.1, evidence: true, shortlist: 64,
   fanout: 16, trials: 1024, rehearsals: 5, cases: 30000, judge_dim: 64, judge_epochs: 5, withheld: 1.0,
-  squares: 0, reach: 0, lookups: 0, pretrained: false, judge_layers: 0}
+  squares: 0, reach: 0, lookups: 0, pretrained: false, unlinked: false, judge_layers: 0}

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from kgframework.facts import Batch, Graph, Query, Schema
+from kgframework.kernels import linear
 from kgframework.keys import query_keys
 from kgframework.models.tables import Embedded, Lookup, Tables
 from kgframework.tensors import find, spans
@@ -127,6 +128,14 @@ class Model(nn.Module):
         return _biased(torch.cat(scores), tables.biases(answers))
 
 
+class Product(NamedTuple):
+    """The factors of the scores of some queries."""
+
+    rows: Tensor  # [B] ascending
+    query: Tensor  # [B, D]
+    keys: Tensor  # [C, D]
+
+
 class ProductModel(Model):
     """A model whose score is linear in the hidden entity: query · key + bias. A subclass writes `query`."""
 
@@ -145,9 +154,15 @@ class ProductModel(Model):
     def query_vectors(self, tables: Tables, queries: list[Query]) -> Tensor:
         return self.head(torch.cat([self.query(block) for block in tables.embed(queries)]))
 
+    def products(self, tables: Tables, queries: list[Query], candidates: Tensor | None) -> list[Product]:
+        """One for all rows, unless a model shows the candidates differently to some."""
+        query = self.query_vectors(tables, queries)
+        return [Product(torch.arange(len(query), device=query.device), query, self.keys(tables.entities(candidates)))]
+
     def scores(self, tables: Tables, queries: list[Query], candidates: Tensor | None = None) -> Tensor:
-        keys = self.keys(tables.entities(candidates))
-        return _product(self.query_vectors(tables, queries), keys, tables.biases(candidates))
+        products, bias = self.products(tables, queries, candidates), tables.biases(candidates)
+        parts = [linear(product.query, product.keys, bias) for product in products]
+        return parts[0] if len(parts) == 1 else torch.cat(parts)[torch.cat([p.rows for p in products]).argsort()]
 
     def answer_scores(self, tables: Tables, queries: list[Query], answers: Tensor) -> Tensor:
         keys = self.keys(tables.entities(answers))
@@ -167,15 +182,6 @@ class Ensemble(Model):
 def members(model: Model) -> list[Model]:
     """The models that the recipe trains."""
     return model.parts() if isinstance(model, Ensemble) else [model]
-
-
-def _product(queries: Tensor, keys: Tensor, bias: Tensor | None) -> Tensor:
-    """Ranking asks for oneDNN's float32 product: MKL's, which is torch's default, has 0.4 of its speed on AMD."""
-    in_float32 = queries.dtype == keys.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
-    ranking = in_float32 and len(keys) > 0 and not torch.is_grad_enabled()
-    if ranking and queries.is_cpu and torch.backends.mkldnn.is_available():
-        return nn.functional.linear(queries.to_mkldnn(), keys, bias).to_dense()
-    return nn.functional.linear(queries, keys, bias)
 
 
 def _biased(scores: Tensor, bias: Tensor | None) -> Tensor:

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from kgframework.errors import UserError
 from kgframework.facts import Query, Schema
+from kgframework.kernels import Linear
 from kgframework.models.base import ProductModel
 from kgframework.models.blocks.layers import Dropout, PerArity, ScalarNorm
 from kgframework.models.presets import defaults_from
@@ -61,8 +62,8 @@ class Fusion(nn.Module):
         self.widths, self.weights = widths, weights
         self.feature_dropout, self.hidden_dropout = map(Dropout, dropouts)
         widest = max(widths)
-        self.widen = nn.ModuleList(nn.Identity() if width == widest else nn.Linear(width, widest) for width in widths)
-        self.output = nn.Linear(widest, dim)
+        self.widen = nn.ModuleList(nn.Identity() if width == widest else Linear(width, widest) for width in widths)
+        self.output = Linear(widest, dim)
         nn.init.xavier_uniform_(self.output.weight)
         if identity and widest == 2 * dim:  # only then does each pixel of the two planes have its own output
             self.output.weight.data.mul_(0.1).add_(torch.cat([torch.eye(dim), -torch.eye(dim)], dim=1))

@@ -7,9 +7,11 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from kgframework.facts import HIDDEN, Batch
+from kgframework.kernels import linear
 from kgframework.models.base import Model, ProductModel
 from kgframework.models.tables import Tables
 from kgframework.recipe import Recipe
+from kgframework.tensors import NONE, locate
 
 Pairs = tuple[Tensor, Tensor]  # rows and columns
 
@@ -52,7 +54,7 @@ class _ProductCrossEntropy(torch.autograd.Function):
     ) -> Tensor:
         with torch.autocast(query.device.type, enabled=False):
             query, keys = query.to(dtype), keys.to(dtype)
-            logits = (query @ keys.T).add_(bias.to(dtype))
+            logits = linear(query, keys).add_(bias.to(dtype))
             if shift is not None:
                 logits[shift[0]] += shift[1].to(dtype)
             loss, gradient, factor = _loss_and_gradient(logits, targets, spread)
@@ -64,8 +66,9 @@ class _ProductCrossEntropy(torch.autograd.Function):
         query, keys, gradient, factor = ctx.saved_tensors
         factor = (factor * upstream).to(query.dtype)
         with torch.autocast(query.device.type, enabled=False):
-            of_query, of_keys, of_bias = (gradient @ keys) * factor, gradient.T @ (query * factor), factor.T @ gradient
-        return of_query, of_keys, of_bias.squeeze(0), None, None, None, None
+            of_query, of_keys = linear(gradient, keys.T) * factor, linear(gradient.T, (query * factor).T)
+            of_bias = (factor.T @ gradient).squeeze(0) if ctx.needs_input_grad[2] else None
+        return of_query, of_keys, of_bias, None, None, None, None
 
 
 def cross_entropy(logits: Tensor, targets: Pairs, spread: Tensor | None = None) -> Tensor:
@@ -92,14 +95,26 @@ def _softmax(
         if offset is not None and shift is not None:
             logits = logits + offset.repeat(len(logits), 1).index_put_(shift[0], offset[shift[0][1]] + shift[1])
         return cross_entropy(logits, targets, spread)
-    query, keys = model.query_vectors(tables, batch.queries), model.keys(tables.entities(candidates))
-    bias = tables.biases(candidates)
+    products, bias = model.products(tables, batch.queries, candidates), tables.biases(candidates)
+    _, query, keys = products[0]
     bias = keys.new_zeros(len(keys)) if bias is None else bias
-    device = query.device.type
+    bias, device = bias if offset is None else bias + offset, query.device.type
     dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else query.dtype
-    return _ProductCrossEntropy.apply(
-        query, keys, bias if offset is None else bias + offset, targets, spread, shift, dtype
-    )
+    if len(products) == 1:
+        return _ProductCrossEntropy.apply(query, keys, bias, targets, spread, shift, dtype)
+    losses = []
+    for rows, query, keys in products:
+        own, _ = _within(rows, targets, targets[1])
+        loss = _ProductCrossEntropy.apply(query, keys, bias, own, spread, shift and _within(rows, *shift), dtype)
+        losses.append(loss * len(own[0]) / len(targets[0]))
+    return torch.stack(losses).sum()
+
+
+def _within(rows: Tensor, pairs: Pairs, values: Tensor) -> tuple[Pairs, Tensor]:
+    """Those of the `pairs` that lie in some `rows`, which are numbered anew, and their `values`."""
+    place = locate(rows, pairs[0])
+    kept = place != NONE
+    return (place[kept], pairs[1][kept]), values[kept]
 
 
 def full_softmax(model: Model, tables: Tables, batch: Batch, recipe: Recipe) -> Tensor:

@@ -5,5 +5,7 @@ defaults:
 
 model:
   embeddings: 2
+recipe:
+  loss: softmax
 trainer:
   max_epochs: 15  # both are to save time, and were not chosen on validation

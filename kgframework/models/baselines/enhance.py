@@ -3,6 +3,7 @@ from torch import Tensor, nn
 from torch.nn.functional import leaky_relu
 
 from kgframework.facts import Query, Schema
+from kgframework.kernels import tanh, weighted_sum
 from kgframework.models.blocks.layers import Dropout, PerArity
 from kgframework.models.blocks.pairs import Groups, PairModel, Scorer
 from kgframework.models.presets import defaults_from
@@ -58,19 +59,27 @@ class EnhancE(PairModel):
         itself = torch.eye(arity - 1, dtype=torch.bool, device=x.device)
         logits = leaky_relu(received_logit + sent_logit, 0.2).masked_fill(itself, -1e4)
         heard, mass = logits.softmax(2) @ sent, logits.logsumexp(2, keepdim=True).to(sent.dtype)
-        weights = self.product_dropout(query.relation)[:, None]
+        slots = [its.contiguous() for its in torch.stack([kept, received + heard, heard], dim=2).unbind(1)]
+        weights = self.product_dropout(query.relation)
+
+        @groups.pairwise
+        def own_factor(own_kept: Tensor, own_received: Tensor, own_heard: Tensor) -> Tensor:
+            return groups.spread(own_kept) + tanh(groups.add(own_received, relation[:, 0]) + own_heard)
+
+        @groups.pairwise
+        def times_slot(product: Tensor, own_sent: Tensor, share: Tensor, its: Tensor) -> Tensor:
+            its_kept, without, its_heard = its[:, :, None].unbind(1)
+            return product * (its_kept + tanh(without.addcmul(share[..., None], groups.spread(own_sent) - its_heard)))
 
         def score(candidates: Tensor) -> Tensor:
             own = groups.linear(candidates, maps) + self.project_bias.to(sent.dtype)
-            own_received, own_sent = groups.add(layer.receiver(own), relation[:, 0]), layer.sender(own)
-            attention = leaky_relu(layer.logit(own_received).mT + sent_logit.mT, 0.2).softmax(1)  # [B, n - 1, K]
-            product = groups.spread(self.keep(own)) + own_received.baddbmm(attention.mT, sent).tanh()
-
+            own_received, own_sent = layer.receiver(own), layer.sender(own)
+            own_logit = groups.spread(layer.logit(own_received)).mT + layer.logit(relation)
+            attention = leaky_relu(own_logit + sent_logit.mT, 0.2).softmax(1)  # [B, n - 1, K]
+            product = own_factor(self.keep(own), own_received, attention.mT @ sent if arity > 2 else sent)
             shares = (leaky_relu(received_logit + groups.spread(layer.logit(own_sent)).mT, 0.2) - mass).sigmoid()
-            own_sent = groups.spread(own_sent)
-            slots = (part.unsqueeze(2).unbind(1) for part in (shares, kept, received + heard, heard))
-            for share, its_kept, without, its_heard in zip(*slots, strict=True):
-                product = product * (its_kept + without.addcmul(share.mT, own_sent - its_heard).tanh())
-            return torch.bmm(weights, product.mT).squeeze(1)
+            for share, its in zip(shares.transpose(0, 1).contiguous(), slots, strict=True):
+                product = times_slot(product, own_sent, share, its)
+            return weighted_sum(product, weights)
 
         return score

@@ -2,6 +2,7 @@ import torch
 from torch import Tensor, nn
 
 from kgframework.facts import Query, Schema
+from kgframework.kernels import weighted_sum
 from kgframework.models.blocks.pairs import BlockNorm, Groups, PairModel, Scorer, uniform_by_width, windows
 from kgframework.models.blocks.statements import asked_part, least_qualifier, triple
 from kgframework.models.features import lookup_or_features
@@ -46,11 +47,12 @@ class HINGE(PairModel):
         s, _, o = self.triple_filters * scale
         into_triple = torch.stack([s, o, torch.zeros_like(s)])
 
-        def triple_features(candidates: Tensor) -> Tensor:
-            return groups.add(with_candidates(candidates, into_triple), alone)
+        def output(least: Tensor) -> Tensor:
+            return weighted_sum(least.relu_(), self.output.weight) + self.output.bias
 
         if arity == 2:
-            return lambda candidates: self.output(triple_features(candidates).relu_()).squeeze(2)
+            of_triple = groups.pairwise(lambda own: output(groups.add(own, alone)))
+            return lambda candidates: of_triple(with_candidates(candidates, into_triple))
 
         pairs = maps(torch.stack([query.role, query.entity], dim=2), self.pair_filters[3:])
         pairs = pairs + maps(stacked, self.pair_filters[:3])[:, None]
@@ -60,10 +62,12 @@ class HINGE(PairModel):
         into_pairs = torch.stack([s, o, v])
         # Only a hidden value leaves `fixed` finite, and it does not move the triple: one minimum serves both.
         alone = torch.minimum(alone, fixed)
+        lead = alone - moved
 
-        def score(candidates: Tensor) -> Tensor:
-            excess = with_candidates(candidates, into_triple - into_pairs)
-            least = triple_features(candidates) - groups.add(excess, alone - moved).relu_()
-            return self.output(least.relu_()).squeeze(2)
+        @groups.pairwise
+        def score(own: Tensor, excess: Tensor) -> Tensor:
+            return output(groups.add(own, alone) - groups.add(excess, lead).relu_())
 
-        return score
+        return lambda candidates: score(
+            *(with_candidates(candidates, f) for f in (into_triple, into_triple - into_pairs))
+        )

@@ -5,6 +5,7 @@ from torch import Tensor, nn
 
 from kgframework.errors import UserError
 from kgframework.facts import Batch, Query, Schema
+from kgframework.kernels import weighted_sum
 from kgframework.models.blocks.layers import Dropout, PerArity
 from kgframework.models.blocks.pairs import BlockNorm, Groups, PairModel, Scorer, some_pairs
 from kgframework.models.features import lookup_or_features
@@ -68,15 +69,18 @@ class HyConvE(PairModel):
         weights = self.dropout(self.output.weight.expand(len(query), -1))
         own_gains = groups.pick(query.at_hidden(gains))
         own_mix = (mix.T * scale).index_select(0, groups.pick(query.ids.hidden_slot) + 1).view(-1, 2, 1, 4, 1)
+        running = self.output_norm.running_map(arity)
+
+        @groups.pairwise
+        def output(own_base: Tensor, own_lead: Tensor) -> Tensor:
+            hidden = groups.add(own_base, base).add_(groups.add(own_lead, lead).relu_()).relu_()
+            gain, offset = self.output_norm(some_pairs(hidden), arity) if self.training else running
+            return weighted_sum(hidden, weights * gain) + (weights * offset).sum(1, keepdim=True) + self.output.bias
 
         def score(candidates: Tensor) -> Tensor:
             dropped = self.dropout(candidates)[:, :, None]
             own_base, own_lead = ((part * dropped).flatten(2) for part in own_mix.unbind(1))
-            own_base = own_base + groups.linear(self._pooled(own_gains, candidates), layers.dense)
-            hidden = groups.add(own_base, base).add_(groups.add(own_lead, lead).relu_()).relu_()
-            gain, offset = self.output_norm(some_pairs(hidden), arity)
-            scores = torch.bmm((weights * gain)[:, None], hidden.mT).squeeze(1)
-            return scores + (weights * offset).sum(1, keepdim=True) + self.output.bias
+            return output(own_base + groups.linear(self._pooled(own_gains, candidates), layers.dense), own_lead)
 
         return score
 

@@ -3,12 +3,12 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from kgframework.facts import Schema
-from kgframework.models.base import ProductModel
+from kgframework.facts import Query, Schema
+from kgframework.models.base import Product, ProductModel
 from kgframework.models.blocks.layers import Dropout
 from kgframework.models.blocks.positions import initialiser, leading, multiply
 from kgframework.models.presets import defaults_from
-from kgframework.models.tables import Embedded, Lookup
+from kgframework.models.tables import Embedded, Lookup, Tables
 
 
 class NCP(ProductModel):
@@ -27,7 +27,16 @@ class NCP(ProductModel):
     def query(self, query: Embedded) -> Tensor:
         vectors = query.entity.unflatten(2, (self.positions, -1)).transpose(1, 2)  # [B, A, n, d]
         own = leading(vectors, query.ids.arity).diagonal(dim1=1, dim2=2).mT
-        product = self.dropout(query.relation * multiply(query.visible(own)))
-        # Zeros meet the candidate's other vectors, so that one matrix product serves rows that hide different slots.
-        asked = query.ids.hidden_slot[:, None] == torch.arange(self.positions, device=product.device)
-        return (asked[..., None] * product[:, None]).flatten(1)
+        return self.dropout(query.relation * multiply(query.visible(own)))
+
+    def products(self, tables: Tables, queries: list[Query], candidates: Tensor | None) -> list[Product]:
+        """One for each position that is asked."""
+        vectors, position = self.query_vectors(tables, queries), torch.cat([query.hidden_slot for query in queries])
+        keys = tables.entities(candidates).unflatten(1, (self.positions, -1)).unbind(1)
+        rows = {asked: (position == asked).nonzero().squeeze(1) for asked in position.unique().tolist()}
+        return [Product(own, vectors[own], keys[asked]) for asked, own in rows.items()]
+
+    def answer_scores(self, tables: Tables, queries: list[Query], answers: Tensor) -> Tensor:
+        vectors, position = self.query_vectors(tables, queries), torch.cat([query.hidden_slot for query in queries])
+        keys = tables.entities(answers).unflatten(2, (self.positions, -1))
+        return (keys[torch.arange(len(keys), device=keys.device), :, position] * vectors[:, None]).sum(2)

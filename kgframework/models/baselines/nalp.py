@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.nn.functional import softplus
 
 from kgframework.facts import Batch, Facts, Query, Schema
+from kgframework.kernels import Linear, weighted_sum
 from kgframework.models.blocks.pairs import BlockNorm, Groups, PairModel, Scorer, uniform_by_width
 from kgframework.models.presets import defaults_from
 from kgframework.models.tables import Embedded, Lookup, Tables
@@ -26,9 +27,9 @@ class NaLP(PairModel):
     def __init__(self, schema: Schema, dim: int, filters: int, hidden: int, dropout: float, type_dim: int = 0) -> None:
         super().__init__(Lookup(schema, entity=dim + type_dim, role=dim + type_dim, init=uniform_by_width), dropout)
         self.dim, self.pair_width = dim, 4 * hidden
-        self.of_role, self.of_value = nn.Linear(dim, filters, bias=False), nn.Linear(dim, filters, bias=False)
+        self.of_role, self.of_value = Linear(dim, filters, bias=False), Linear(dim, filters, bias=False)
         self.norm = BlockNorm(filters)
-        self.first, self.second = nn.Linear(filters, hidden), nn.Linear(filters, hidden, bias=False)
+        self.first, self.second = Linear(filters, hidden), Linear(filters, hidden, bias=False)
         self.output = nn.Linear(hidden, 1)
 
     def grouping(self, query: Query) -> tuple[Tensor, Tensor]:
@@ -40,12 +41,17 @@ class NaLP(PairModel):
         scale, shift = self.norm(visible, query.ids.arity)
         features = shift.addcmul(visible, scale).relu()
         first, second = self.first(features).amin(1), self.second(features).amin(1)
+        base = shift.addcmul(asked_role, scale)
+
+        @groups.pairwise
+        def related(own_first: Tensor, own_second: Tensor) -> Tensor:
+            # min(m, t) = m - ReLU(m - t), whose backward pass is several times cheaper.
+            lowered = groups.add(-own_first, first).relu_() + groups.add(-own_second, second).relu_()
+            return weighted_sum(((first + second)[:, None] - lowered).relu_(), self.output.weight) + self.output.bias
 
         def score(candidates: Tensor) -> Tensor:
-            own = shift.addcmul(asked_role + self.of_value(candidates[..., : self.dim]), scale).relu()
-            # min(m, t) = m - ReLU(m - t), whose backward pass is several times cheaper.
-            lowered = groups.add(-self.first(own), first).relu_() + groups.add(-self.second(own), second).relu_()
-            return self.output(((first + second)[:, None] - lowered).relu_()).squeeze(2)
+            own = (base + self.of_value(candidates[..., : self.dim]) * scale).relu_()
+            return related(self.first(own), self.second(own))
 
         return score
 
@@ -83,10 +89,14 @@ class TNaLPPlus(NaLP):
         slots = self.of_role_type(query.role[..., self.dim :]) + self.of_value_type(query.entity[..., self.dim :])
         least, asked_role = query.visible(slots).relu().amin(1), groups.pick(query.at_hidden(slots))[:, None]
 
+        @groups.pairwise
+        def typed(own: Tensor) -> Tensor:
+            lowest = least[:, None] - groups.add(-own, least).relu_()
+            return weighted_sum(lowest, self.type_output.weight) + self.type_output.bias
+
         def score(candidates: Tensor) -> Tensor:
-            own = (asked_role + self.of_value_type(candidates[..., self.dim :])).relu()
-            typed = self.type_output(least[:, None] - groups.add(-own, least).relu_()).squeeze(2)
-            return torch.minimum(related(candidates), typed)
+            own = (asked_role + self.of_value_type(candidates[..., self.dim :])).relu_()
+            return torch.minimum(related(candidates), typed(own))
 
         return score
 

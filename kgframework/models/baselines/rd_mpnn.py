@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from kgframework.facts import Graph, Query, Schema
+from kgframework.kernels import Linear
 from kgframework.models.blocks.layers import Dropout
 from kgframework.models.blocks.pairs import BlockNorm, Groups, PairModel, Scorer, some_pairs, windows
 from kgframework.models.blocks.positions import leading
@@ -77,7 +78,7 @@ class RDMPNN(PairModel):
         super().__init__(Encoder(schema, dim, encoder_dropout, message_scale))
         self.hide_answers, self.pair_width = hide_answers, 2 * (filters * (dim - 2) + dim)
         self.filters = nn.Parameter(torch.empty(schema.arities[-1] + 1, 3, filters).uniform_(-0.25, 0.25))
-        self.dense = nn.Linear(filters * (dim - 2), dim, bias=False)
+        self.dense = Linear(filters * (dim - 2), dim, bias=False)
         self.feature_norm, self.hidden_norm = BlockNorm(filters), BlockNorm(dim)
         self.feature_dropout, self.hidden_dropout = Dropout(feature_dropout), Dropout(hidden_dropout)
 
@@ -100,12 +101,17 @@ class RDMPNN(PairModel):
         # A query's candidates share its dropout masks.
         feature_mask = self.feature_dropout(torch.ones_like(maps))[:, None]
         hidden_mask = self.hidden_dropout(torch.ones_like(query.relation))[:, None]
+        running = self.hidden_norm.running_map(arity)
+        features = groups.pairwise(lambda own: groups.add(own, maps).relu_())
+
+        @groups.pairwise
+        def output(hidden: Tensor) -> Tensor:
+            gain, offset = self.hidden_norm(some_pairs(hidden) * hidden_mask, arity) if self.training else running
+            return offset.addcmul(hidden, gain * hidden_mask).relu_().sum(2)
 
         def score(candidates: Tensor) -> Tensor:
             own = groups.linear(windows(candidates * own_position).flatten(1, 2), own_filters)
-            features = groups.add(own.view(len(own), candidates.shape[1], -1), maps).relu_()
-            hidden = self.dense(features * feature_mask.to(features.dtype) if self.training else features)
-            gain, offset = self.hidden_norm(some_pairs(hidden) * hidden_mask, arity)
-            return offset.addcmul(hidden, gain * hidden_mask).relu_().sum(2)
+            pairs = features(own.reshape(len(own), candidates.shape[1], -1))
+            return output(self.dense(pairs * feature_mask.to(pairs.dtype) if self.training else pairs))
 
         return score

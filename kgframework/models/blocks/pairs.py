@@ -7,11 +7,14 @@ import torch
 from torch import Tensor, nn
 
 from kgframework.facts import Query
+from kgframework.kernels import fused, linear
 from kgframework.models.base import Model
 from kgframework.models.blocks.layers import Dropout
 from kgframework.models.tables import Embedded, Tables
 
 Scorer = Callable[[Tensor], Tensor]  # candidates [U or 1, K, d] -> scores [B, K]
+
+FUSED_PAIRS, FUSED_CANDIDATES = 2**20, 512  # so many pairs repay compiling, which takes so many candidates at a time
 
 
 class Groups:
@@ -21,7 +24,8 @@ class Groups:
     same `key` [B], which stands for whatever else that part depends on.
     """
 
-    def __init__(self, layer: Tensor, key: Tensor, shared: bool) -> None:
+    def __init__(self, layer: Tensor, key: Tensor, shared: bool, large: bool = False) -> None:
+        self.large = large
         rows = torch.arange(len(layer), device=layer.device)
         distinct, self.of_row = ((layer << 32) + (key if shared else rows)).unique(return_inverse=True)
         self.example = torch.empty_like(distinct).scatter_(0, self.of_row, rows)  # [U] a row of each group
@@ -34,7 +38,12 @@ class Groups:
     def linear(self, x: Tensor, weights: Tensor) -> Tensor:
         """[U or 1, K, a] -> [U, K, b]: each group through its own layer of `weights` [layers, a, b]."""
         parts = x.expand(len(self.example), -1, -1).split(self._sizes)
-        return torch.cat([part @ weight for part, weight in zip(parts, weights, strict=False) if len(part)])
+        mapped = [linear(part, weight.T) for part, weight in zip(parts, weights, strict=False) if len(part)]
+        return mapped[0] if len(mapped) == 1 else torch.cat(mapped)
+
+    def pairwise(self, function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+        """Marks the work on every pair of a query and a candidate. Ranking on a large graph compiles it into one loop."""
+        return fused(function) if self.large else function
 
     def spread(self, per_group: Tensor) -> Tensor:
         """[U or 1, ...] -> [B or 1, ...]"""
@@ -69,8 +78,8 @@ class PairModel(Model):
         """Work out the queries' part, and return the function that scores candidates against it."""
         raise NotImplementedError
 
-    def _prepare(self, query: Embedded, shared: bool) -> tuple[Scorer, Groups]:
-        groups = Groups(*self.grouping(query.ids), shared)
+    def _prepare(self, query: Embedded, shared: bool, large: bool = False) -> tuple[Scorer, Groups]:
+        groups = Groups(*self.grouping(query.ids), shared, large)
         return self.scorer(replace(query, entity=self.entity_dropout(query.entity)), groups), groups
 
     def score(self, fact: Embedded) -> Tensor:
@@ -81,20 +90,23 @@ class PairModel(Model):
         score, groups = self._prepare(query, shared=False)
         return score(groups.pick(candidates))
 
-    def score_all(self, query: Embedded, candidates: Tensor) -> Tensor:
-        score, _ = self._prepare(query, shared=True)
+    def score_all(self, query: Embedded, candidates: Tensor, large: bool = False) -> Tensor:
+        score, _ = self._prepare(query, shared=True, large=large)
         if self.training:  # chunks would save nothing: the backward pass keeps them all
             return score(candidates[None])
         floats = self.chunk_floats * (1 if candidates.is_cpu else 32)
-        size = max(1, floats // (len(query) * self.pair_width))
+        size = FUSED_CANDIDATES if large else max(1, floats // (len(query) * self.pair_width))
         return torch.cat([score(chunk[None]) for chunk in candidates.split(size)], dim=1)
 
     def queries_per_chunk(self, tables: Tables) -> int:
-        return 128 if tables.entity.is_cpu else 512
+        return 256 if tables.entity.is_cpu else 512
 
     def scores(self, tables: Tables, queries: list[Query], candidates: Tensor | None = None) -> Tensor:
         vectors, bias = tables.entities(candidates), tables.biases(candidates)
-        scores = torch.cat([self.score_all(block, vectors) for block in tables.embed(queries)])
+        large = vectors.is_cpu and not self.training and sum(map(len, queries)) * len(vectors) >= FUSED_PAIRS
+        scores = torch.cat(
+            [self.score_all(block, vectors, large and not torch.is_grad_enabled()) for block in tables.embed(queries)]
+        )
         return scores if bias is None else scores + bias
 
 
@@ -115,13 +127,24 @@ class BlockNorm(nn.Module):
 
     def forward(self, sample: Tensor, arity: int) -> tuple[Tensor, Tensor]:
         """The scale and the shift [features] that normalise values like `sample` [B, ..., features]."""
-        running = self.running[min(arity - 2, len(self.running) - 1)]
+        if not self.training:
+            return self.running_map(arity)
+        running = self._running(arity)
         mean, variance = running.clone()
-        if self.training:
-            share, values = len(sample) / (len(sample) + self.PRIOR), sample.flatten(0, -2).to(mean.dtype)
-            mean = mean.lerp(values.mean(0), share)
-            variance = variance.lerp((values - mean).square().mean(0), share)
-            running.lerp_(torch.stack([mean, variance]).detach(), self.MOMENTUM)
+        share, values = len(sample) / (len(sample) + self.PRIOR), sample.flatten(0, -2).to(mean.dtype)
+        mean = mean.lerp(values.mean(0), share)
+        variance = variance.lerp((values - mean).square().mean(0), share)
+        running.lerp_(torch.stack([mean, variance]).detach(), self.MOMENTUM)
+        return self._map(mean, variance)
+
+    def running_map(self, arity: int) -> tuple[Tensor, Tensor]:
+        """The same by the running statistics alone, as outside training."""
+        return self._map(*self._running(arity).clone())
+
+    def _running(self, arity: int) -> Tensor:
+        return self.running[min(arity - 2, len(self.running) - 1)]
+
+    def _map(self, mean: Tensor, variance: Tensor) -> tuple[Tensor, Tensor]:
         scale = self.weight * (variance + 1e-5).rsqrt()
         return scale, self.bias - mean * scale
 

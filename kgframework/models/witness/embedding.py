@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from kgframework.facts import UNSEEN, Batch, Graph, Query, Schema
 from kgframework.keys import filled_keys, query_keys
+from kgframework.kernels import Linear
 from kgframework.models.base import ProductModel
 from kgframework.models.blocks.layers import Dropout
 from kgframework.models.tables import Lookup, Tables
@@ -21,8 +22,8 @@ class Layer(nn.Module):
 
     def __init__(self, dim: int, dropout: float) -> None:
         super().__init__()
-        self.up = nn.Sequential(nn.LayerNorm(dim), nn.Linear(dim, 4 * dim))
-        self.down = nn.Sequential(Dropout(dropout), nn.Linear(2 * dim, dim))
+        self.up = nn.Sequential(nn.LayerNorm(dim), Linear(dim, 4 * dim))
+        self.down = nn.Sequential(Dropout(dropout), Linear(2 * dim, dim))
 
     def forward(self, x: Tensor) -> Tensor:
         gate, value = self.up(x).chunk(2, dim=1)
@@ -47,7 +48,7 @@ class Embedding(ProductModel):
         self.fold, self.folds, self.withholding = fold, folds, True
         self.enter = nn.Sequential(nn.LayerNorm(dim), Dropout(input_dropout))
         self.layers = nn.Sequential(*(Layer(dim, dropout) for _ in range(layers)), nn.LayerNorm(dim), Dropout(dropout))
-        self.leave = nn.Linear(dim, dim)
+        self.leave = Linear(dim, dim)
 
     def kept_from(self, fact_keys: Tensor) -> Tensor:
         return fact_keys % self.folds == self.fold

@@ -24,6 +24,12 @@ class Examples(Inputs):
     answers: Tensor  # [B, K + 1] marks the held-out answers on the shortlist; the last column counts the others
 
 
+def alone_in_joining(graph: Graph) -> Tensor:
+    """[F] Marks the facts whose first two entities are together in no other fact."""
+    facts = graph.facts
+    return graph.index.links.between(facts.entity[facts.start], facts.entity[facts.start + 1])[1] == 1
+
+
 def holdout_examples(
     graph: Graph, held: Facts, count: int, shortlist: Callable[[list[Query]], Shortlist]
 ) -> Iterator[Examples]:

@@ -21,7 +21,7 @@ from kgframework.models.witness.embedding import Embedding
 from kgframework.models.witness.estimates import estimates
 from kgframework.models.witness.evidence import OUT, Budget, Evidence, Logits, Shortlist
 from kgframework.models.witness.features import BASIC
-from kgframework.models.witness.holdout import Examples, fit, holdout_examples
+from kgframework.models.witness.holdout import Examples, alone_in_joining, fit, holdout_examples
 from kgframework.models.witness.paths import LONGEST
 from kgframework.models.witness.reasons import TRIED, by_removal, strongest
 from kgframework.models.witness.reranker import Reranker, Verdict, log_odds
@@ -83,6 +83,7 @@ class Witness(Ensemble):
         pretrained: bool,
         cases: int,
         rehearsals: int,
+        unlinked: bool,
         judge_dim: int,
         judge_layers: int,
         judge_epochs: int,
@@ -105,6 +106,7 @@ class Witness(Ensemble):
         self.register_buffer("trust", torch.tensor(0.0 if embeddings else 1.0))
         self.register_buffer("trained", torch.ones(schema.entities, dtype=torch.bool))  # the entities in train
         self.withheld, self.rehearsals, self.cases, self.judge_epochs = withheld, rehearsals, cases, judge_epochs
+        self.unlinked = unlinked
         if not (evidence and judge_layers):  # only the layers give probabilities
             self.chances = None  # type: ignore[assignment]
 
@@ -156,6 +158,7 @@ class Witness(Ensemble):
 
         def ask(held: Tensor, *askers: tuple[list[Embedding], float]) -> None:
             rest = replace(graph, facts=graph.facts[~held])
+            held = held & alone_in_joining(graph) if self.unlinked else held
             for embeddings, share in askers:
                 shortlist = partial(self._shortlist, self.encode(rest), embeddings=embeddings)
                 done.extend(holdout_examples(rest, graph.facts[held], math.ceil(share * self.cases), shortlist))

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import silu
 
+from kgframework.kernels import Linear, linear
 from kgframework.models.witness.evidence import OUT, Inputs
 
 log = logging.getLogger(__name__)
@@ -31,8 +32,8 @@ class Layer(nn.Module):
 
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.attend, self.rivals = nn.Linear(width, 1), nn.Linear(width, width, bias=False)
-        self.up, self.down = nn.Linear(width, width), nn.Linear(width, width)
+        self.attend, self.rivals = Linear(width, 1), Linear(width, width, bias=False)
+        self.up, self.down = Linear(width, width), Linear(width, width)
         nn.init.zeros_(self.down.weight)
 
     def forward(self, x: Tensor, prior: Tensor) -> Tensor:
@@ -51,16 +52,16 @@ class Reranker(nn.Module):
         super().__init__()
         self.register_buffer("mean", torch.zeros(features))
         self.register_buffer("spread", torch.ones(features))
-        self.read = nn.Sequential(nn.Linear(features, width), nn.SiLU())
-        self.first_look = nn.Linear(width, 1)
-        self.rivals, self.own = nn.Linear(width, width), nn.Linear(width, width)
-        self.verdict, self.rest = nn.Linear(width, 1), nn.Linear(width, 1)
+        self.read = nn.Sequential(Linear(features, width), nn.SiLU())
+        self.first_look = Linear(width, 1)
+        self.rivals, self.own = Linear(width, width), Linear(width, width)
+        self.verdict, self.rest = Linear(width, 1), Linear(width, 1)
         self.layers = nn.ModuleList(Layer(width) for _ in range(layers))
         outputs = [self.first_look, self.verdict, self.rest]
         if layers:
             self.true, self.open = (
-                nn.Linear(width, 1),
-                nn.Sequential(nn.Linear(width, width), nn.SiLU(), nn.Linear(width, 1)),
+                Linear(width, 1),
+                nn.Sequential(Linear(width, width), nn.SiLU(), Linear(width, 1)),
             )
             self.blend = nn.Parameter(torch.full((2,), 0.5))  # of the evidence and of the embeddings, if there are any
             self.register_buffer("tuned", torch.tensor(False))
@@ -95,9 +96,9 @@ class Reranker(nn.Module):
         self.mean, self.spread = features.mean(0), features.std(0, correction=0) + 0.3
 
     def forward(self, inputs: Inputs) -> Verdict:
-        linear, base = cast(nn.Linear, self.read[0]), inputs.rule_score if self.layers else inputs.prior
-        weight = linear.weight / self.spread
-        x = silu(nn.functional.linear(inputs.features.to(weight.dtype), weight, linear.bias - weight @ self.mean))
+        read, base = cast(Linear, self.read[0]), inputs.rule_score if self.layers else inputs.prior
+        weight = read.weight / self.spread
+        x = silu(linear(inputs.features.to(weight.dtype), weight, read.bias - weight @ self.mean))
         for layer in self.layers:
             x = layer(x, base[:, :-1])
         first = self.first_look(x).squeeze(2) + base[:, :-1]
