@@ -30,12 +30,16 @@ def _takes_onednn(x: Tensor, weight: Tensor) -> bool:
     return in_float32 and x.numel() * len(weight) >= SMALL and _prefers_onednn()
 
 
+def _by_onednn(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    dense = weight if weight.T.is_contiguous() else weight.contiguous()  # other strides find no fast kernel
+    return torch.ops.mkldnn._linear_pointwise(x, dense, None if bias is None else bias.contiguous(), "none", [], "")
+
+
 class _OneDNN(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         ctx.save_for_backward(x, weight)
-        dense = weight if weight.T.is_contiguous() else weight.contiguous()  # other strides find no fast kernel
-        return torch.ops.mkldnn._linear_pointwise(x, dense, None if bias is None else bias.contiguous(), "none", [], "")
+        return _by_onednn(x, weight, bias)
 
     @staticmethod
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
@@ -50,12 +54,41 @@ class _OneDNN(torch.autograd.Function):
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """`x @ weight.T + bias`, by the library that is fastest on this processor."""
-    return _OneDNN.apply(x, weight, bias) if _takes_onednn(x, weight) else nn.functional.linear(x, weight, bias)
+    if not _takes_onednn(x, weight):
+        return nn.functional.linear(x, weight, bias)
+    return _OneDNN.apply(x, weight, bias) if torch.is_grad_enabled() else _by_onednn(x, weight, bias)
 
 
 class Linear(nn.Linear):
     def forward(self, x: Tensor) -> Tensor:
         return linear(x, self.weight, self.bias)
+
+
+class _ThinConvolution(torch.autograd.Function):
+    """With few channels, oneDNN's gradient of the image takes twice as long as a convolution with mirrored filters."""
+
+    @staticmethod
+    def forward(ctx: Any, image: Tensor, weight: Tensor, bias: Tensor, padding: int, dilation: int) -> Tensor:
+        ctx.save_for_backward(image, weight)
+        ctx.sizes = padding, dilation
+        return torch.conv2d(image, weight, bias, 1, padding, dilation)
+
+    @staticmethod
+    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
+        (image, weight), (padding, dilation) = (x.to(upstream.dtype) for x in ctx.saved_tensors), ctx.sizes
+        mirrored, reach = weight.flip(2, 3).transpose(0, 1).contiguous(), dilation * (weight.shape[2] - 1)
+        of_image = torch.conv2d(upstream.contiguous(), mirrored, None, 1, reach - padding, dilation)
+        upstream, image = (x.contiguous(memory_format=torch.channels_last) for x in (upstream, image))
+        sizes = [len(weight)], [1, 1], [padding] * 2, [dilation] * 2, False, [0, 0], 1
+        _, *others = torch.ops.aten.convolution_backward(upstream, image, weight, *sizes, [False, True, True])
+        return of_image, *others, None, None
+
+
+def convolve(layer: Any, image: Tensor) -> Tensor:
+    """`layer(image)`, for an `nn.Conv2d` with few channels, square filters and a stride of 1."""
+    if not image.is_cpu:
+        return layer(image)
+    return _ThinConvolution.apply(image, layer.weight, layer.bias, layer.padding[0], layer.dilation[0])
 
 
 def tanh(x: Tensor) -> Tensor:

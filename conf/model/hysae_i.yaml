@@ -3,8 +3,8 @@ dim: 400
 kernels: [3]
 dilations: [3]
 weights: [1.0]
-input_dropout: 0.5
-feature_dropout: 0.3
+input_dropout: 0.1
+feature_dropout: 0.0
 hidden_dropout: 0.3
 positions: true  # false is the ablation "w/o Role Semantic"
 cube: true  # false is "w/o 3D Architecture"

@@ -1,6 +1,7 @@
 """The `kgf` command. Each subcommand is a module of this package, imported only when it is called."""
 
 import argparse
+import gc
 import importlib
 import sys
 from collections.abc import Iterator, Sequence
@@ -33,6 +34,20 @@ def plain_errors() -> Iterator[None]:
         sys.exit(printable(f"Error: {error}"))
     except KeyboardInterrupt:
         sys.exit(130)
+
+
+@contextmanager
+def starting_up() -> Iterator[None]:
+    """For the step that imports torch. Its objects last, and searching them for garbage takes a quarter of the time."""
+    if "torch" in sys.modules:
+        yield
+        return
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def main(argv: Sequence[str] | None = None) -> None:

@@ -13,7 +13,7 @@ from hydra.core.utils import env_override
 from hydra.errors import HydraException
 from omegaconf import DictConfig
 
-from kgframework.cli import plain_errors
+from kgframework.cli import plain_errors, starting_up
 from kgframework.errors import UserError
 from kgframework.runner import sweep
 from kgframework.runner.config import CONF, GROUPS, as_overrides, compose, options, own_hydra
@@ -66,7 +66,8 @@ def main(argv: list[str]) -> None:
     elif args.jobs != 1:
         raise UserError("--jobs spreads a sweep, so it needs -m. For one run on several devices, use trainer=ddp.")
     else:
-        out = checked(overrides).settings["out"]  # it may come from hydra.run.dir, where Hydra would make a folder
+        with starting_up():
+            out = checked(overrides).settings["out"]  # it may come from hydra.run.dir, where Hydra would make a folder
         rest = [override for override in overrides if key_of(override) not in OUT_KEYS]
         _call_hydra(_run, [*rest, f"out={to_override(out)}", "hydra.run.dir=.", "hydra.sweep.dir=."])
 

@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from kgframework.cli import starting_up
 from kgframework.cli.reading import add_reading_flags, reading_options
 
 if TYPE_CHECKING:
@@ -26,7 +27,8 @@ def add_model_options(parser: argparse.ArgumentParser, support: bool = True) -> 
 
 def open_model(source: str, args: argparse.Namespace) -> tuple["Predictor", dict[str, Any]]:
     """The predictor, and the reading options for further files. A file of facts takes the flags for itself."""
-    from kgframework.inference.load import is_run, load  # only now, so that --help does not wait for torch
+    with starting_up():  # only now, so that --help does not wait for torch
+        from kgframework.inference.load import is_run, load
 
     if args.trust:
         sys.path.append(str(Path.cwd()))

@@ -15,6 +15,7 @@ from kgframework.facts import Batch, Dataset, Split
 from kgframework.index import KnownAnswers
 
 PREDICTED_AT_ONCE = 256
+READ_WHOLE = 100_000  # slots, up to which a model that can learn from tasks reads a fixed graph whole in every step
 
 
 class Epochs:
@@ -54,8 +55,9 @@ class GraphDataModule(LightningDataModule):
         self.known = KnownAnswers.of(dataset.known.to(device))
 
     def train_dataloader(self) -> Epochs:
-        recipe, seed = self.trainer.lightning_module.recipe, self.trainer.lightning_module.seed
-        if self.dataset.inductive:
+        module = self.trainer.lightning_module
+        recipe, seed = module.recipe, module.seed
+        if self.dataset.inductive or (module.model.learns_from_tasks and self.train.facts.slots > READ_WHOLE):
             return Epochs(self.tasks(self.train, batch_size=recipe.batch_size, seed=seed), self.trainer)
         return Epochs(Batches(self.train, recipe.examples, recipe.batch_size, recipe.grouped, seed), self.trainer)
 

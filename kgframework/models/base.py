@@ -39,6 +39,7 @@ class Model(nn.Module):
 
     # What else a model can do. Each is off here, and a subclass declares it by overriding it.
     reads_support = False  # facts and names that are given after training on a fixed graph count at once
+    learns_from_tasks = False  # on a large fixed graph too, where reading all facts in every step would take long
     explain: Callable[[Tables, Query, int], list[tuple[int, float]]] | None = None  # an answer's facts and their shares
     role_scores: Callable[[Tables, list[Query]], Tensor] | None = None  # [B, roles] for `Query.asking_role` queries
     # (tables, queries, without [B], include [B]): a fact of the graph to leave out, and an entity to list, or NONE.

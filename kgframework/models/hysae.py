@@ -9,13 +9,27 @@ from torch import Tensor, nn
 
 from kgframework.errors import UserError
 from kgframework.facts import Query, Schema
-from kgframework.kernels import Linear
+from kgframework.kernels import Linear, convolve
 from kgframework.models.base import ProductModel
 from kgframework.models.blocks.layers import Dropout, PerArity, ScalarNorm
 from kgframework.models.presets import defaults_from
 from kgframework.models.tables import Embedded, Lookup, Tables
 
 FILTERS, POOL = 8, 4
+
+
+class _Largest(torch.autograd.Function):
+    """`x.amax(2)` in a third of the time, since the gradient is not shared out among equal values."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor) -> Tensor:
+        ctx.save_for_backward(x, largest := x.amax(2))
+        return largest
+
+    @staticmethod
+    def backward(ctx: Any, upstream: Tensor) -> Tensor:
+        x, largest = ctx.saved_tensors
+        return torch.eq(x, largest[:, :, None], out=torch.empty_like(x)).mul_(upstream[:, :, None])
 
 
 class Scale(nn.Module):
@@ -45,11 +59,8 @@ class Scale(nn.Module):
         if self.cube and layer.kernel_size == (1, 1):  # such a filter only mixes the planes
             maps = torch.baddbmm(layer.bias[:, None], layer.weight.flatten(1).expand(rows, -1, -1), stack)
         else:
-            image = stack.view(rows, arity if self.cube else 1, -1, self.plane[1])
-            maps = layer(image.contiguous(memory_format=torch.channels_last)).contiguous()
-        # Pooling is vectorised along channels, so the pixels pose as channels and a group of filters as a column.
-        groups = maps.view(rows * FILTERS // POOL, POOL, 1, -1).permute(0, 3, 1, 2)
-        return nn.functional.max_pool2d(groups, (POOL, 1)).reshape(rows, -1)
+            maps = convolve(layer, stack.view(rows, arity if self.cube else 1, -1, self.plane[1])).contiguous()
+        return _Largest.apply(maps.view(rows, FILTERS // POOL, POOL, -1)).flatten(1)
 
 
 class Fusion(nn.Module):

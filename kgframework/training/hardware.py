@@ -11,6 +11,8 @@ from pathlib import Path
 
 import torch
 
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # of glibc's malloc.h
+
 _held_at_start = math.inf  # MB, when memory was last collected
 
 
@@ -21,6 +23,13 @@ def wants_bfloat16(precision: str, device: torch.device) -> bool:
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
     return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+
+
+def keep_freed_memory() -> None:
+    """glibc returns a step's buffers to the system, and the page faults of getting them back take a quarter of a step."""
+    with suppress(AttributeError):
+        for option, size in (M_TRIM_THRESHOLD, 2**28), (M_MMAP_THRESHOLD, 2**25):
+            ctypes.CDLL(None).mallopt(option, size)
 
 
 def reset_peak_memory() -> None:

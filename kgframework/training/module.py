@@ -26,7 +26,7 @@ from kgframework.models.base import Ensemble, Model, ProductModel, members
 from kgframework.models.tables import Lookup
 from kgframework.recipe import Recipe
 from kgframework.runs import METRICS, measured
-from kgframework.training.hardware import peak_memory_mb, wants_bfloat16
+from kgframework.training.hardware import keep_freed_memory, peak_memory_mb, wants_bfloat16
 from kgframework.training.losses import LOSSES, choose_loss
 from kgframework.training.optimizers import entity_tables, make_optimizer, rate_factor
 from kgframework.training.softmax import full_softmax, sampled_softmax
@@ -75,6 +75,7 @@ class LinkPredictor(LightningModule):
     # Training
 
     def setup(self, stage: str) -> None:
+        keep_freed_memory()
         if stage != "fit":
             return
         recipe, device = self.recipe, self.trainer.strategy.root_device

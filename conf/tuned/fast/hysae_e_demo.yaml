@@ -1,11 +1,10 @@
 # @package _global_
+# Small, so that a first run ends in seconds.
 model:
-  input_dropout: 0.6
-  feature_dropout: 0.2
-  hidden_dropout: 0.2
+  dim: 100
 recipe:
-  batch_size: 128
-  lr: 0.005
-  weight_decay: 0.1
+  batch_size: 256
+  lr: 0.04
+  precision: float32  # the products are too small for bfloat16 to pay
 trainer:
-  max_epochs: 20
+  max_epochs: 16

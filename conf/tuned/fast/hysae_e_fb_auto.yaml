@@ -12,5 +12,7 @@ recipe:
   lr: 0.005
   weight_decay: 0.15
   patience: null
+  shared_lr: 1.0
+  warmup: 0.1
 trainer:
   max_epochs: 45

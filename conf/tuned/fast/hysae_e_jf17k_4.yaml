@@ -11,5 +11,7 @@ recipe:
   lr: 0.0015
   patience: null
   weight_decay: 0.05
+  shared_lr: 1.0
+  warmup: 0.1
 trainer:
   max_epochs: 130

@@ -11,5 +11,8 @@ recipe:
   batch_size: 256
   lr: 0.003
   patience: null
+  shared_lr: 1.0
+  weight_decay: 0.0
+  warmup: 0.1
 trainer:
   max_epochs: 60

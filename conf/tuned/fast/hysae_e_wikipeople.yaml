@@ -13,5 +13,6 @@ recipe:
   shared_lr: 0.25
   weight_decay: 0.05
   patience: null
+  warmup: 0.1
 trainer:
   max_epochs: 45

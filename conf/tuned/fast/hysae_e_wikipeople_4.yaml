@@ -11,5 +11,7 @@ recipe:
   lr: 0.002
   weight_decay: 0.1
   patience: null
+  shared_lr: 1.0
+  warmup: 0.1
 trainer:
   max_epochs: 50

@@ -70,7 +70,7 @@ BENCHMARKS = {
     "wd50k_33": Benchmark("statements", f"{_STARE}/data/clean/wd50k_33/statements", "Galkin et al., EMNLP 2020"),
     "wd50k_66": Benchmark("statements", f"{_STARE}/data/clean/wd50k_66/statements", "Galkin et al., EMNLP 2020"),
     "wd50k_100": Benchmark("statements", f"{_STARE}/data/clean/wd50k_100/statements", "Galkin et al., EMNLP 2020"),
-    "wn18rr": Benchmark("tuples", f"{_KHG}/Datasets/WN18RR", "Dettmers et al., 2abff6fa106fdbceI 2018"),
+    "wn18rr": Benchmark("tuples", f"{_KHG}/Datasets/WN18RR", "Dettmers et al., AAAI 2018"),
     "fb15k_237": Benchmark("triples", f"{_CONVE}/FB15k-237.tar.gz", "Toutanova and Chen, CVSC 2015"),
     "codex_s": Benchmark("triples", f"{_CODEX}/data/triples/codex-s", "Safavi and Koutra, EMNLP 2020"),
     "nations": Benchmark("triples", f"{_PYKEEN}/src/pykeen/datasets/nations", "Rummel, as distributed with PyKEEN"),

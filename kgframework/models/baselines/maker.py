@@ -67,6 +67,8 @@ class MaKEr(PairModel):
     role graph, which counts each as often as it occurs; the authors count it once per pair of relations.
     """
 
+    learns_from_tasks = True
+
     @defaults_from("maker")
     def __init__(self, schema: Schema, dim: int, bases: int, layers: int) -> None:
         super().__init__(Encoder(schema, dim, bases, layers))

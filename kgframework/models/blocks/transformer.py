@@ -33,6 +33,14 @@ def attend(qkv: Tensor, on_query: Tensor | None, on_key: Tensor, on_value: Tenso
     return torch.einsum("ijbh,bjhc->bihc", weights, value) + torch.einsum("ijbh,ijc->bihc", weights, on_value)
 
 
+def attend_from(read: Tensor, qkv: Tensor, edges: Tensor, dropout: nn.Module) -> Tensor:
+    """[B, heads, c] The same for one token `read` [B] of each sequence, whose `edges` are [2 or 3, B, T, 1, c]."""
+    (query, key, value), (on_key, on_value, *on_query) = qkv.unbind(2), edges
+    query = sum(on_query, query[torch.arange(len(read), device=read.device), read, None])
+    weights = dropout(((query * (key + on_key)).sum(3, keepdim=True) * key.shape[3] ** -0.5).softmax(1))
+    return (weights * (value + on_value)).sum(1)
+
+
 class Layer(nn.Module):
     """The weights of a post-norm layer. All but the attention itself works on the tokens of all blocks at once."""
 
@@ -89,17 +97,18 @@ class Transformer(nn.Module):
         lengths = torch.cat([torch.full_like(block.read, len(block.kind)) for block in blocks])
         read = lengths.cumsum(0) - lengths + torch.cat([block.read for block in blocks])
         table = nn.functional.pad(self.edges, (0, 0, 1, 0))
-        edges = [table.index_select(1, block.edge.flatten()).unflatten(1, block.edge.shape) for block in blocks]
 
         for layer in self.layers:
             assert isinstance(layer, Layer)
             parts, attended = layer.project(x, by_kind, back).split([shape.numel() for shape in shapes]), []
-            for qkv, shape, (on_key, on_value, *on_query) in zip(parts, shapes, edges, strict=True):
-                qkv = qkv.view(*shape, 3, self.heads, -1)
-                mixed = attend(qkv, on_query[0] if on_query else None, on_key, on_value, self.dropout)
-                attended.append(mixed.reshape(shape.numel(), -1))
-            mixed = torch.cat(attended)
-            if layer is self.layers[-1]:  # nothing reads the other tokens any more
-                x, mixed = x.index_select(0, read), mixed.index_select(0, read)
-            x = layer(x, mixed)
+            last = layer is self.layers[-1]  # after which nothing reads the other tokens
+            for qkv, shape, block in zip(parts, shapes, blocks, strict=True):
+                qkv, edge = qkv.view(*shape, 3, self.heads, -1), block.edge[block.read] if last else block.edge
+                edges = table.index_select(1, edge.flatten()).unflatten(1, edge.shape)
+                if last:
+                    attended.append(attend_from(block.read, qkv, edges[..., None, :], self.dropout).flatten(1))
+                else:
+                    mixed = attend(qkv, edges[2] if len(edges) > 2 else None, edges[0], edges[1], self.dropout)
+                    attended.append(mixed.reshape(shape.numel(), -1))
+            x = layer(x.index_select(0, read) if last else x, torch.cat(attended))
         return x

@@ -80,7 +80,7 @@ class MetaNIR(MaskedModel):
     Table 4's ablations are `role_features=False`, `entity_features=False`, `graph_layers=0` and `tasks.hidden=[0,0]`.
     """
 
-    reads_support = True
+    reads_support = learns_from_tasks = True
 
     @defaults_from("metanir")
     def __init__(

@@ -29,8 +29,7 @@ from kgframework.tensors import NONE
 
 log = logging.getLogger(__name__)
 
-# Validation chooses among these, or 1: shares of the change that fitting made, and weights of the reranker.
-KEPT, TRUSTS = (0.4, 0.15), (0.6, 0.3, 0.1)
+SHARES = 0.65, 0.4, 0.15  # beside 1, as the weight of the reranker and as the share that it keeps of what it was fitted to
 THINNING = 0.2, 0.4, 0.1, 0.3, 0.5  # the shares of the facts that are held out for examples with no embedding
 # Added to the log-odds that a query has a further answer, which are learned on queries of which most have one.
 ASKED, UNASKED = 1.5, -3.5
@@ -136,21 +135,23 @@ class Witness(Ensemble):
             fit(self.judge, self.eval().examples(graph), self.judge_epochs, self.pretrained)
 
     def _choose_by_validation(self, judge: Reranker, validate: Callable[[], float]) -> None:
-        """Fitting to a small graph can do harm. So the reranker's weights are moved back towards the pretrained ones,
-        and then its correction is scaled down, for as long as validation gains by it."""
-        self.trust.fill_(1)
+        """The reranker was fitted beside weaker embeddings than the final ones, and perhaps to a small graph. So its
+        correction is scaled down, and then it is moved back towards its pretrained weights, while validation gains."""
+        scaled, trust = bool(self.embeddings) or not self.pretrained, 1.0
+        self.trust.fill_(trust)
         best = validate()
+        if scaled:
+            trust, best = _while_gaining(self.trust.fill_, best, validate)
         if self.pretrained:
             fitted = {name: value.clone() for name, value in judge.state_dict().items()}
-            kept, best = _while_gaining(partial(judge.blend_with_pretrained, fitted), KEPT, best, validate)
+            kept, best = _while_gaining(partial(judge.blend_with_pretrained, fitted), best, validate)
             log.info(f"The reranker keeps {kept:.0%} of what it has learned from this graph.")
-        if self.embeddings or not self.pretrained:
-            chosen, best = _while_gaining(self.trust.fill_, TRUSTS, best, validate)
+        if scaled:
             self.trust.zero_()
             if (alone := validate()) <= best:
-                self.trust.fill_(chosen)
+                self.trust.fill_(trust)
             prior = "embeddings" if self.embeddings else "rule score"
-            log.info(f"valid MRR {alone:.4f} by the {prior} alone, {best:.4f} with the reranker at weight {chosen:g}")
+            log.info(f"valid MRR {alone:.4f} by the {prior} alone, {best:.4f} with the reranker at weight {trust:g}")
 
     def examples(self, graph: Graph) -> list[Examples]:
         """From each embedding's fold, with it and without. Thinned graphs add more if the reranker needs them."""
@@ -301,12 +302,10 @@ class Witness(Ensemble):
         return rest.scatter_(1, listed.entity, log_p[:, :-1])
 
 
-def _while_gaining(
-    apply: Callable[[float], object], values: Sequence[float], best: float, validate: Callable[[], float]
-) -> tuple[float, float]:
-    """From the value 1, which has the MRR `best`, go down `values` until one is no better. Returns the best of both."""
+def _while_gaining(apply: Callable[[float], object], best: float, validate: Callable[[], float]) -> tuple[float, float]:
+    """From the value 1, which has the MRR `best`, go down `SHARES` until one is no better. Returns the best of both."""
     chosen = 1.0
-    for value in values:
+    for value in SHARES:
         apply(value)
         if (mrr := validate()) <= best:
             break
