@@ -9,8 +9,9 @@ from types import SimpleNamespace
 import pytest
 import torch
 from emerging import emerging, to_slots
-from toys import toy_dataset
+from toys import toy_dataset, toy_settings
 
+from kgframework.data import module as data_module
 from kgframework.data.assemble import assemble
 from kgframework.data.batches import Batches
 from kgframework.data.tasks import Tasks
@@ -284,6 +285,15 @@ def test_on_a_fixed_graph_no_answering_fact_reaches_the_encoder(kind):
             )
 
         assert read[-1] == [fact for fact in facts if not any(answers(fact, *query) for query in asked)]
+
+
+@pytest.mark.parametrize(("whole", "sampler"), [(10**6, Batches), (10, Tasks)])
+def test_a_large_fixed_graph_is_learned_from_tasks(tmp_path, monkeypatch, whole, sampler):
+    used, epochs = [], data_module.Epochs
+    monkeypatch.setattr(data_module, "READ_WHOLE", whole)
+    monkeypatch.setattr(data_module, "Epochs", lambda *given: used.append(type(given[0])) or epochs(*given))
+    result = run(toy_settings("model=metanir_walks", "model.dim=16", "trainer.max_epochs=1"), tmp_path)
+    assert set(used) == {sampler} and result["test"]["mrr"] > 0
 
 
 def test_metanir_beats_counting_on_a_new_graph(tmp_path):

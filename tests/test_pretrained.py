@@ -86,7 +86,7 @@ def test_pretraining_runs_and_writes_weights_that_fit(tmp_path, monkeypatch):
     assert 0 < logged["train/loss"] < 10 and model.judge.verdict.weight.any() and model.judge.spread.isfinite().all()
 
 
-@pytest.mark.parametrize(("mrrs", "kept"), [([0.5, 0.4], 1.0), ([0.5, 0.6, 0.55], 0.4), ([0.5, 0.6, 0.7], 0.15)])
+@pytest.mark.parametrize(("mrrs", "kept"), [([0.5, 0.4], 1.0), ([0.5, 0.6, 0.55], 0.65), ([0.5, 0.6, 0.7, 0.8], 0.15)])
 def test_validation_chooses_how_much_of_the_fit_is_kept(mrrs, kept):
     model, shipped = Witness(ANY_GRAPH), torch.load(reranker.PRETRAINED)["own.bias"]
     model.judge.own.bias += 1

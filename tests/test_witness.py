@@ -7,18 +7,19 @@ from functools import cache
 
 import pytest
 import torch
-from toys import toy_dataset, toy_settings
+from toys import to_facts, toy_dataset, toy_settings
 
 import kgframework
 from kgframework.data.assemble import from_tuples
 from kgframework.data.batches import Batches
 from kgframework.errors import UserError
 from kgframework.evaluation.entities import rank_entities
-from kgframework.facts import Split
+from kgframework.facts import Graph, Split
 from kgframework.index import KnownAnswers
 from kgframework.inference.predictor import Predictor
 from kgframework.keys import fact_keys
 from kgframework.models.witness import Witness
+from kgframework.models.witness.holdout import alone_in_joining
 from kgframework.runner.run import run
 
 SMALL = ["model=witness", "model.dim=16", "model.layers=1", "model.shortlist=16", "model.rehearsals=2"]
@@ -172,3 +173,8 @@ def test_a_graph_of_one_fact_still_gives_ranks():
 def test_unusable_settings_are_refused(settings):
     with pytest.raises(UserError, match=r"model\."):
         Witness(toy_dataset().schema, **settings)
+
+
+def test_unlinked_cases_leave_out_the_pairs_that_another_fact_joins():
+    rows = [(0, [(0, 0), (1, 1)]), (1, [(2, 1), (3, 0)]), (0, [(0, 1), (1, 2)])]
+    assert alone_in_joining(Graph(to_facts(rows), 3, 2, 4)).tolist() == [False, False, True]

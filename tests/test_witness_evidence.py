@@ -149,7 +149,9 @@ def test_role_fit_favours_those_who_lack_a_role_that_their_like_have_once():
     people, born, works = range(2, 22), (0, 1), (2, 3)
     rows = [(1, list(zip(works, (person, 0), strict=True))) for person in people]
     rows += [(0, list(zip(born, (person, 1), strict=True))) for person in people[1:]]
-    times, chance, *_ = RoleFit(Graph(to_facts(rows), 22, 2, 4).index).of_all(born[0]).T
+    fit, role = RoleFit(Graph(to_facts(rows), 22, 2, 4).index), torch.tensor([born[0]])
+    times, chance, *_ = fit.of(role, torch.arange(22)).T
+    torch.testing.assert_close(fit.means(role)[0], chance)
     assert times.tolist() == [0, 0, 0] + [1] * 19
     assert chance[2] > 10 * max(chance[:2].max(), chance[3:].max())
 

@@ -21,7 +21,7 @@ from kgframework.reading import LEFT_OUT, TRIPLE, Reading
 Lines = list[list[str]]
 
 TOP = 12  # rows among which a header is looked for
-SAMPLE = 1500  # rows from the start, and as many from all over the file, by which it is judged
+SAMPLE = 8000  # rows from the start, and as many from all over the file, by which it is judged
 
 # What headers call the subject and the object, surest first, and the relation.
 _ENDS = ("subject object", "head tail", "node1 node2", "source target", "src dst", "entity1 entity2", "from to")

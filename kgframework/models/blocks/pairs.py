@@ -42,7 +42,7 @@ class Groups:
         return mapped[0] if len(mapped) == 1 else torch.cat(mapped)
 
     def pairwise(self, function: Callable[..., Tensor]) -> Callable[..., Tensor]:
-        """Marks the work on every pair of a query and a candidate. Ranking on a large graph compiles it into one loop."""
+        """Marks the work on each pair of a query and a candidate, which ranking on a large graph compiles."""
         return fused(function) if self.large else function
 
     def spread(self, per_group: Tensor) -> Tensor:

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor, nn
 
 from kgframework.facts import UNSEEN, Batch, Graph, Query, Schema
-from kgframework.keys import filled_keys, query_keys
 from kgframework.kernels import Linear
+from kgframework.keys import filled_keys, query_keys
 from kgframework.models.base import ProductModel
 from kgframework.models.blocks.layers import Dropout
 from kgframework.models.tables import Lookup, Tables

@@ -93,5 +93,4 @@ class Pool:
 
 def _chances(fit: RoleFit, role: Tensor) -> Tensor:
     roles, of_row = role.unique(return_inverse=True)
-    chances = torch.stack([fit.of_all(one)[:, 1] for one in roles.tolist()])
-    return (chances + FLOOR / fit.index.entities).index_select(0, of_row)
+    return (fit.means(roles) + FLOOR / fit.index.entities).index_select(0, of_row)
