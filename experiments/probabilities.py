@@ -1,6 +1,6 @@
 """The figures of docs/review.md that need only benchmarks: python experiments/probabilities.py RUN_OR_BENCHMARK...
 
-A benchmark's name stands for the pretrained Witness. CoDEx-S is also measured on its false triples.
+A benchmark's name stands for the pretrained Witness with no calibration. CoDEx-S is also measured on its false triples.
 """
 
 import sys
@@ -14,15 +14,14 @@ from kgframework.data.benchmarks.download import fetch
 from kgframework.data.load import benchmark
 from kgframework.inference.calibration import outcomes, reliability
 from kgframework.inference.load import pretrained
-from kgframework.inference.probabilities import Calibration
 
 QUERIES = 5000
 
 
 def calibration_error(model):
     data = model.dataset
-    found = outcomes(model.model, data.test, data.known, QUERIES, model.calibration or Calibration())
-    return reliability(found.probability[:, 0], found.right[:, 0])["error"]
+    found = outcomes(model.model, data.test, data.known, QUERIES)
+    return reliability(found.said(model.calibration), found.right[:, 0])["error"]
 
 
 def triples(split):

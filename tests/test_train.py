@@ -240,6 +240,12 @@ def test_training_inside_a_callers_own_hydra_app(monkeypatch):
     assert seen == [(2, True), (6, True)]
 
 
+@pytest.mark.parametrize(("size", "epochs"), [(100, 15), (20_000, 24), (40_000, 40)])
+def test_auto_epochs_grow_with_the_graph(size, epochs):
+    settings = checked(["model=hysae_i", f"dataset.size={size}"]).settings
+    assert running.trainer_options(settings, running.dataset_of(settings, None))["max_epochs"] == epochs
+
+
 def test_the_memory_check_assumes_the_loss_that_trains(monkeypatch):
     """Each member of an ensemble counts towards the size at which `auto` samples."""
     dataset, assumed = toy_dataset(), []

@@ -3,7 +3,7 @@ dim: 400
 kernels: [3]
 dilations: [3]
 weights: [1.0]
-input_dropout: 0.1
+input_dropout: 0.2
 feature_dropout: 0.0
 hidden_dropout: 0.3
 positions: true  # false is the ablation "w/o Role Semantic"

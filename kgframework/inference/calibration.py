@@ -12,7 +12,7 @@ from kgframework.keys import fact_keys, filled_keys
 from kgframework.models.base import Model
 
 QUERIES, FEWEST = 3000, 50  # of valid, that are asked at most, and that a fit needs
-WEIGHTS = 1.0, 0.1, 0.1, 0.1  # of a query's best answers in the fit
+WEIGHTS = 1.0, 0.03, 0.03, 0.03  # of a query's best answers in the fit
 PULL = 2.0  # towards no change
 BINS = 10
 
@@ -22,25 +22,33 @@ class Outcomes(NamedTuple):
 
     probability: Tensor
     right: Tensor
+    room: Tensor | float = 1.0  # what known answers leave; it is a factor on the calibrated probability
+
+    def said(self, calibration: Calibration | None) -> Tensor:
+        """[B] The probability of each best answer, as a user is told it."""
+        return ((calibration or Calibration())(self.probability) * self.room)[:, 0]
 
 
 @torch.no_grad()
-def outcomes(model: Model, split: Split, known: Facts, queries: int, calibration: Calibration) -> Outcomes:
+def outcomes(model: Model, split: Split, known: Facts, queries: int) -> Outcomes:
     """An answer is right if it makes any `known` fact, just as no such answer counts against a filtered rank."""
-    judge, facts = Judge(model.eval(), model.encode(split.graph), split.graph, calibration), split.facts
+    judge, facts = Judge(model.eval(), model.encode(split.graph), split.graph, Calibration()), split.facts
     slots, parts = shuffled(facts.slots, 0)[:queries].to(facts.entity.device), []
     for asked, _ in in_chunks(facts, slots, model.queries_per_chunk(judge.tables), "Calibrating"):
         chances, (keys, role) = judge.chances(asked), keys_and_roles(asked)
         best = chances.score.topk(min(len(WEIGHTS), chances.score.shape[1])).indices
         made = filled_keys(keys[:, None], role[:, None], chances.entity.gather(1, best))
-        parts.append((chances.probability.gather(1, best).cpu(), made.cpu()))
-    probability, made = map(torch.cat, zip(*parts, strict=True))
-    return Outcomes(probability, torch.isin(made, fact_keys(known).cpu()) & (probability > 0))
+        room = judge.room(keys, role)[:, None]
+        parts.append(((chances.probability.gather(1, best) / room).cpu(), made.cpu(), room.cpu()))
+    probability, made, room = map(torch.cat, zip(*parts, strict=True))
+    return Outcomes(probability, torch.isin(made, fact_keys(known).cpu()) & (probability > 0), room)
 
 
 def fitted(found: Outcomes) -> Calibration | None:
     """None if the queries are too few, or if a higher score was no likelier to be right."""
-    weight = (torch.tensor(WEIGHTS)[: found.right.shape[1]] * (found.probability > 0)).flatten().double()
+    # A held-out query always has a further answer, so those that a known answer leaves no room for would mislead.
+    counted = (found.probability > 0) & (found.room == 1)
+    weight = (torch.tensor(WEIGHTS)[: found.right.shape[1]] * counted).flatten().double()
     terms, start = Calibration.terms(found.probability.flatten().double()), torch.tensor(Calibration()).double()
     best = logistic(terms, found.right.flatten().double(), weight, start)
     if best[1] < 0:  # it must rise throughout
@@ -69,10 +77,9 @@ def reliability(probability: Tensor, right: Tensor) -> dict[str, Any]:
     return {"error": float((said - came).abs().sum() / len(right)), "bins": table}
 
 
-def calibrate(model: Model, valid: Split, known: Facts, queries: int, fit: bool) -> tuple[Calibration | None, Any]:
+def calibrate(model: Model, valid: Split, known: Facts, queries: int) -> tuple[Calibration | None, Any]:
     """The calibration, and the `reliability` of the best answers under it. Either may be None."""
-    found = outcomes(model, valid, known, min(queries, QUERIES), Calibration())
-    calibration = fitted(found) if fit else None
-    if calibration is None and not model.chances:
+    found = outcomes(model, valid, known, min(queries, QUERIES))
+    if (calibration := fitted(found)) is None and not model.chances:
         return None, None
-    return calibration, reliability((calibration or Calibration())(found.probability[:, 0]), found.right[:, 0])
+    return calibration, reliability(found.said(calibration), found.right[:, 0])

@@ -24,7 +24,7 @@ NARROWER = {
     "seed": Annotated[int, Field(ge=0, lt=2**63)],
     "trainer.accelerator": Literal["auto", "cpu", "gpu", "cuda"],
     "trainer.strategy": Literal["auto", "ddp"],
-    "trainer.max_epochs": NonNegativeInt,
+    "trainer.max_epochs": NonNegativeInt | Literal["auto"],
     "trainer.num_nodes": PositiveInt,
     "trainer.devices": PositiveInt | Annotated[list[int], Field(min_length=1)] | Literal["auto", -1],
 }

@@ -73,8 +73,10 @@ def make_module(
     return LinkPredictor(model, recipe, settings["seed"], settings["rank_relations"])
 
 
-def trainer_options(settings: Settings) -> dict[str, Any]:
+def trainer_options(settings: Settings, dataset: Dataset) -> dict[str, Any]:
     options = {key: value for key, value in settings["trainer"].items() if key not in PLACEMENT}
+    if options["max_epochs"] == "auto":
+        options["max_epochs"] = min(max(dataset.train.facts.slots // 2000, 15), 40)
     every = options.get("check_val_every_n_epoch") or settings["recipe"].get("validate_every")
     return options | {"check_val_every_n_epoch": every or math.ceil(options["max_epochs"] / 10) or 1}
 
@@ -137,17 +139,17 @@ def run(
 
     with tracking(settings, folder, place.rank, history) as (logger, report):
         loggers = [*(given for given in objects if isinstance(given, Logger)), logger]
-        new_trainer = partial(make_trainer, place, device, stamp=stamp, logger=loggers, **trainer_options(settings))
+        options = trainer_options(settings, dataset)
+        new_trainer = partial(make_trainer, place, device, stamp=stamp, logger=loggers, **options)
         trainer = new_trainer(checkpoint=folder / CHECKPOINT, callbacks=callbacks)
         fit(module, data, trainer, folder / CHECKPOINT)
         progress, tested = module.progress, settings["test"]
         announce_wait(module, dataset, tested)
         trainer.validate(module, data, verbose=False)
         measured = module.evaluations["valid"].metrics
-        queries, trained = module.recipe.validation_queries, bool(progress.history)
-        calibration, reliability = None, None
-        if place.rank == 0 and (trained or module.model.chances):
-            calibration, reliability = calibrate(module.model.to(device), data.valid, dataset.known, queries, trained)
+        calibration, reliability, queries = None, None, module.recipe.validation_queries
+        if place.rank == 0 and (progress.history or module.model.chances):
+            calibration, reliability = calibrate(module.model.to(device), data.valid, dataset.known, queries)
         # The floor is the `frequency` model, and is measured where that costs next to nothing.
         splits = [dataset.valid, dataset.test][: 1 + tested]
         cheap = sum(split.facts.slots * split.graph.entities for split in splits) <= FLOOR_SCORES
