@@ -17,7 +17,7 @@ from kgframework.tensors import NONE, best_columns, find, spans
 from kgframework.terminal import progress
 
 LISTED = 16  # answers of a model that has no shortlist of its own
-ROOM = 5  # a question is taken to have a further answer at most this many times as often as its role's queries do
+ROOM = 10  # a question is taken to have a further answer at most this many times as often as its role's queries do
 TINY = 1e-7
 
 

@@ -79,7 +79,7 @@ def check_targets(settings: Settings) -> None:
 
     for section in ("model", "dataset", "tasks"):
         check_keywords(section, _target(section, settings[section]), _keywords(settings[section]))
-    check_keywords("trainer", Trainer, settings["trainer"])
+    check_keywords("trainer", Trainer, {k: v for k, v in settings["trainer"].items() if k != "max_epochs"})
     for key in settings["trainer"].keys() - TRAINER_KEYS:
         instead = INSTEAD.get(key, "a Trainer of your own, as docs/lightning.md shows")
         raise UserError(f"A run cannot obey trainer.{key}. Use {instead}.")
