@@ -108,13 +108,13 @@ def fused(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
     from torch._dynamo import config
     from torch._dynamo.exc import TorchDynamoException
 
-    compiled = torch.compile(function, dynamic=True, options={"compile_threads": 1})
+    limits = config.patch(recompile_limit=64)  # sizes of 1, and each model's widths, get loops of their own
+    compiled = limits(torch.compile(function, dynamic=True, options={"compile_threads": 1}))
 
     def run(*arguments: Tensor) -> Tensor:
         if not _compile_errors:
             try:
-                with config.patch(recompile_limit=64):  # sizes of 1, and each model's widths, get loops of their own
-                    return compiled(*(argument.detach() for argument in arguments))
+                return compiled(*(argument.detach() for argument in arguments))
             except TorchDynamoException as error:
                 _compile_errors.append(str(error))
                 log.debug("Nothing is compiled from now on.", exc_info=True)

@@ -28,8 +28,9 @@ def wants_bfloat16(precision: str, device: torch.device) -> bool:
 def keep_freed_memory() -> None:
     """glibc returns a step's buffers to the system, and page faults on getting them back take a quarter of a step."""
     with suppress(AttributeError):
-        for option, size in (M_TRIM_THRESHOLD, 2**28), (M_MMAP_THRESHOLD, 2**25):
-            ctypes.CDLL(None).mallopt(option, size)
+        libc = ctypes.CDLL(None)
+        if libc.mallopt(M_MMAP_THRESHOLD, 2**27) or libc.mallopt(M_MMAP_THRESHOLD, 2**25):  # the most before glibc 2.35
+            libc.mallopt(M_TRIM_THRESHOLD, 2**30)
 
 
 def reset_peak_memory() -> None:

@@ -1,5 +1,5 @@
 # @package _global_
-# per_model=thorough/witness: more accurate than the default, in about five times the time.
+# per_model=thorough/witness: more accurate than the default, and slower.
 defaults:
   - /per_model/fast/witness@_here_
   - _self_

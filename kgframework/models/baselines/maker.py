@@ -80,4 +80,4 @@ class MaKEr(PairModel):
             point = torch.where((asked_part(query.ids) == SUBJECT)[:, None], o - r, s + r)
         else:
             point = query.visible(query.entity + query.role).mean(1) - query.at_hidden(query.role)
-        return lambda candidates: -(groups.spread(candidates) - point[:, None]).abs().sum(2)
+        return groups.pairwise(lambda candidates: -(groups.spread(candidates) - point[:, None]).abs().sum(2))

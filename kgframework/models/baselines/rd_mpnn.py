@@ -63,6 +63,8 @@ class RDMPNN(PairModel):
     The layer D runs once per query and candidate, and no factorisation avoids that: validate on a sample.
     """
 
+    fused_candidates = 128  # the inputs of D are kept
+
     @defaults_from("rd_mpnn")
     def __init__(
         self,

@@ -49,6 +49,7 @@ class ShrinkE(PairModel):
         middle, half = (low + high)[:, None] / 2, (high - low).abs()[:, None] / 2
         width = 2 * half.sum(2) + 1e-6
 
+        @groups.pairwise
         def score(candidates: Tensor) -> Tensor:
             distance = (groups.spread(candidates) - middle).abs()
             return -distance.sum(2) / width - (2 * (distance - half).relu_().sum(2)).square()

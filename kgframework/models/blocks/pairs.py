@@ -14,7 +14,7 @@ from kgframework.models.tables import Embedded, Tables
 
 Scorer = Callable[[Tensor], Tensor]  # candidates [U or 1, K, d] -> scores [B, K]
 
-FUSED_PAIRS, FUSED_CANDIDATES = 2**20, 512  # so many pairs repay compiling, which takes so many candidates at a time
+FUSED_PAIRS = 2**20  # of queries and candidates in one call, from which compiling repays its seconds
 
 
 class Groups:
@@ -25,7 +25,7 @@ class Groups:
     """
 
     def __init__(self, layer: Tensor, key: Tensor, shared: bool, large: bool = False) -> None:
-        self.large = large
+        self.large, self.is_fused = large, False
         rows = torch.arange(len(layer), device=layer.device)
         distinct, self.of_row = ((layer << 32) + (key if shared else rows)).unique(return_inverse=True)
         self.example = torch.empty_like(distinct).scatter_(0, self.of_row, rows)  # [U] a row of each group
@@ -43,6 +43,7 @@ class Groups:
 
     def pairwise(self, function: Callable[..., Tensor]) -> Callable[..., Tensor]:
         """Marks the work on each pair of a query and a candidate, which ranking on a large graph compiles."""
+        self.is_fused = self.large
         return fused(function) if self.large else function
 
     def spread(self, per_group: Tensor) -> Tensor:
@@ -65,6 +66,7 @@ class PairModel(Model):
     """
 
     chunk_floats = 2**22  # element-wise work is as fast as the memory that it runs in, so a chunk should fit the cache
+    fused_candidates = 512  # in a chunk of compiled work, which keeps few of its floats in memory
 
     def __init__(self, encoder: nn.Module, dropout: float = 0.0) -> None:
         super().__init__(encoder)
@@ -91,11 +93,11 @@ class PairModel(Model):
         return score(groups.pick(candidates))
 
     def score_all(self, query: Embedded, candidates: Tensor, large: bool = False) -> Tensor:
-        score, _ = self._prepare(query, shared=True, large=large)
+        score, groups = self._prepare(query, shared=True, large=large)
         if self.training:  # chunks would save nothing: the backward pass keeps them all
             return score(candidates[None])
         floats = self.chunk_floats * (1 if candidates.is_cpu else 32)
-        size = FUSED_CANDIDATES if large else max(1, floats // (len(query) * self.pair_width))
+        size = self.fused_candidates if groups.is_fused else max(1, floats // (len(query) * self.pair_width))
         return torch.cat([score(chunk[None]) for chunk in candidates.split(size)], dim=1)
 
     def queries_per_chunk(self, tables: Tables) -> int:
