@@ -67,9 +67,10 @@ def test_the_code_that_is_compiled_gives_the_same_scores(name, monkeypatch):
     assert traced and not kernels._compile_errors
 
 
-def test_ranking_goes_on_quietly_without_a_compiler(monkeypatch, capfd):
+def test_ranking_goes_on_quietly_without_a_compiler(monkeypatch, capfd, tmp_path):
     dataset = toy_dataset()
-    with inductor.patch({"cpp.cxx": ("no-such-compiler",), "force_disable_caches": True}):
+    monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path))
+    with inductor.patch({"cpp.cxx": ("no-such-compiler",)}):
         assert_close(*plain_and_compiled(NaLP(dataset.schema), dataset, monkeypatch))
     assert len(kernels._compile_errors) == 1 and not capfd.readouterr().err
 

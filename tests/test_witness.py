@@ -154,7 +154,7 @@ def test_a_known_answer_comes_first_and_is_its_own_reason(trained):
     assert (best["entity"], best["score"], reason["share"]) == ("town3", 0, 1) and "seat" in reason["fact"]
 
 
-@pytest.mark.parametrize(("mrr", "kept"), [(lambda trust: -abs(trust - 0.35), 0.3), (lambda trust: -trust, 0)])
+@pytest.mark.parametrize(("mrr", "kept"), [(lambda trust: -abs(trust - 0.45), 0.4), (lambda trust: -trust, 0)])
 def test_a_judge_that_does_harm_on_validation_is_trusted_less_or_not_at_all(trained, mrr, kept):
     _, predictor = trained()
     model, dataset = deepcopy(predictor.model), predictor.dataset
