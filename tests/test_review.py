@@ -112,6 +112,15 @@ def test_repeated_rows_are_evidence_and_a_frame_keeps_its_types():
     assert frame["size"].isna().sum() == 1
 
 
+def test_a_cell_that_two_columns_settle_together_is_filled():
+    draw = random.Random(0)
+    judge = {(prize, year): f"j{draw.randrange(40)}" for prize in range(25) for year in range(20)}
+    rows = [[f"p{p}", f"y{y}", f"f{draw.randrange(300)}", judge[p, y]] for p, y in judge for _ in range(4)]
+    blanked = [[*row[:3], "" if at % 21 == 0 else row[3]] for at, row in enumerate(rows)]
+    _, *table = output("complete", written("t.csv", [["prize", "year", "film", "judge"], *blanked]), "--fill", "judge")
+    assert [row[:4] for row in table] == rows
+
+
 def test_a_graph_gets_the_facts_that_it_lacks():
     rows = people(100)
     taken = [row for row in rows if row[1] == "citizen_of"][::20]

@@ -17,9 +17,10 @@ from kgframework.inference.findings import CELL_COLUMNS, Filled, Finding, Findin
 from kgframework.inference.probabilities import Judge, further_answers, in_chunks
 from kgframework.inference.questions import ASKED, Question
 from kgframework.inference.review import Review
-from kgframework.keys import fact_keys, slot_keys
+from kgframework.inference.twins import twins
+from kgframework.keys import fact_keys
 from kgframework.reading import LEFT_OUT
-from kgframework.tensors import NONE, Groups, find, first_places, join, spans
+from kgframework.tensors import NONE, Groups, first_places, join, spans
 
 LIKELY, FACTS = 0.5, 100  # by default, the least probability of a cell that is filled, and the facts that are listed
 QUERIES, PER_FACT = 8000, 8  # that are asked of a graph at least, and for each fact that is wanted
@@ -129,27 +130,29 @@ def _rows(review: Review, part: Part, new: dict[str, float]) -> Iterator[tuple[i
 def _likeliest(judge: Judge, asked: Facts, slots: Tensor, without: Tensor, copies: Tensor) -> tuple[Tensor, Tensor]:
     """The best value of its column for the hidden slot of each fact, and its probability.
 
-    Rows that agree with the question in every other cell are counted, and the model's probability smooths the counts.
+    The values of the question's twins are counted, and the model's probabilities smooth the counts.
     """
-    graph, best, chance = judge.graph, torch.zeros_like(slots), torch.zeros(len(slots), device=slots.device)
+    graph, parts = judge.graph, []
     for queries, chunk in in_chunks(asked, slots, judge.model.queries_per_chunk(judge.tables), "Filling"):
-        chances, fact = judge.chances(queries, without[asked.fact[chunk]]), asked.fact[chunk]
+        chances = judge.chances(queries, without[asked.fact[chunk]])
         in_column = graph.index.role_counts.times(asked.role[chunk, None], chances.entity) > 0
-        chance[fact], place = chances.probability.where(in_column, -1).max(1)
-        best[fact] = chances.entity.gather(1, place[:, None]).squeeze(1)
-
-    known, count = graph.index.known, copies.to(slots.device)[graph.facts.fact].float()
-    group = known.key_of_slot.unique(return_inverse=True)[1]
-    total = group.bincount(count)[group]
-    agreed, shared = (graph.facts.role.bincount(count * x) for x in ((count - 1) / (total - 1).clamp_min(1), total > 1))
-    row, place = spans(*find(known.key, slot_keys(asked)[slots]))
-    twin = known.slot[place]
-    smoothing = ((shared - agreed + 1) / (agreed + 1))[graph.facts.role[twin]]
-    theirs = (count[twin] + smoothing * judge.of_known(twin)) / (total[twin] + smoothing)
-    chance[row] *= smoothing / (total[twin] + smoothing)
-    chance.scatter_reduce_(0, row, theirs, "amax")
-    best[row[theirs == chance[row]]] = graph.facts.entity[twin[theirs == chance[row]]]
-    return best.cpu(), chance.clamp_min(0).cpu()
+        parts.append((asked.fact[chunk], chances.entity, chances.probability.where(in_column, -1)))
+    if not parts:
+        return slots.cpu(), torch.zeros(0)
+    fact, listed, prior = (torch.cat(column).cpu() for column in zip(*parts, strict=True))
+    listed, prior, asked, role = listed[fact.argsort()], prior[fact.argsort()], asked.to("cpu"), asked.role[slots].cpu()
+    chance, place = prior.max(1)
+    best = listed.gather(1, place[:, None]).squeeze(1)
+    for one in role.unique().tolist():
+        rows = (role == one).nonzero().squeeze(1)
+        question, value, count, total, smoothing = twins(graph.facts.to("cpu"), copies, asked[rows], one)
+        row = rows[question]
+        own = (prior[row].clamp_min(0) * (listed[row] == value[:, None])).sum(1)
+        theirs = ((count + smoothing * own) / (total + smoothing)).float()
+        chance[row] *= (smoothing / (total + smoothing)).float()
+        chance.scatter_reduce_(0, row, theirs, "amax")
+        best[row[theirs == chance[row]]] = value[theirs == chance[row]]
+    return best, chance.clamp_min(0)
 
 
 # Graphs
