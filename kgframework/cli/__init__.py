@@ -30,6 +30,8 @@ def plain_errors() -> Iterator[None]:
     """End with a message and an exit code where a traceback would tell the user nothing."""
     try:
         yield
+    except BrokenPipeError:  # as under `| head`
+        sys.exit(141)
     except (UserError, OSError) as error:
         sys.exit(printable(f"Error: {error}"))
     except KeyboardInterrupt:
