@@ -12,4 +12,4 @@ recipe:
   shared_lr: 1.0
   warmup: 0.1
 trainer:
-  max_epochs: 45
+  max_epochs: 80
