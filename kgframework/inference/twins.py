@@ -13,11 +13,11 @@ WIDEST = 100  # columns, beyond which only whole rows are compared
 
 
 class Twins(NamedTuple):
-    """Each value that a question's twins hold. Its chance is (count + smoothing · prior) / (total + smoothing)."""
+    """Each value that a question's twins hold. Its chance is (votes + smoothing · prior) / (total + smoothing)."""
 
     question: Tensor
     value: Tensor
-    count: Tensor
+    votes: Tensor
     total: Tensor
     smoothing: Tensor
 
