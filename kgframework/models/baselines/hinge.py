@@ -62,12 +62,10 @@ class HINGE(PairModel):
         into_pairs = torch.stack([s, o, v])
         # Only a hidden value leaves `fixed` finite, and it does not move the triple: one minimum serves both.
         alone = torch.minimum(alone, fixed)
-        lead = alone - moved
+        lead, into_excess = alone - moved, into_triple - into_pairs
 
         @groups.pairwise
         def score(own: Tensor, excess: Tensor) -> Tensor:
             return output(groups.add(own, alone) - groups.add(excess, lead).relu_())
 
-        return lambda candidates: score(
-            *(with_candidates(candidates, f) for f in (into_triple, into_triple - into_pairs))
-        )
+        return lambda own: score(with_candidates(own, into_triple), with_candidates(own, into_excess))

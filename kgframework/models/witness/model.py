@@ -29,11 +29,8 @@ from kgframework.tensors import NONE
 
 log = logging.getLogger(__name__)
 
-SHARES = (
-    0.65,
-    0.4,
-    0.15,
-)  # beside 1, as the weight of the reranker and as the share that it keeps of what it was fitted to
+# Beside 1, validation tries these as the reranker's weight, and as the share of its fit that it keeps.
+SHARES = 0.65, 0.4, 0.15
 THINNING = 0.2, 0.4, 0.1, 0.3, 0.5  # the shares of the facts that are held out for examples with no embedding
 # Added to the log-odds that a query has a further answer, which are learned on queries of which most have one.
 ASKED, UNASKED = 1.5, -3.5
