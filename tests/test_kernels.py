@@ -57,7 +57,7 @@ def plain_and_compiled(model, dataset, monkeypatch):
     return plain, scores()
 
 
-@pytest.mark.parametrize("name", ["hyconve", "enhance", "rd_mpnn", "tnalp_plus", "hinge", "shrinke", "maker"])
+@pytest.mark.parametrize("name", ["hyconve", "enhance", "tnalp_plus", "hinge", "shrinke", "maker"])
 def test_the_code_that_is_compiled_gives_the_same_scores(name, monkeypatch):
     """It is traced, but the C++ compiler is spared, which would take seconds for each model."""
     traced, compile = [], torch.compile

@@ -32,9 +32,9 @@ class NCP(ProductModel):
     def products(self, tables: Tables, queries: list[Query], candidates: Tensor | None) -> list[Product]:
         """One for each position that is asked."""
         vectors, position = self.query_vectors(tables, queries), torch.cat([query.hidden_slot for query in queries])
-        keys = tables.entities(candidates).unflatten(1, (self.positions, -1)).unbind(1)
+        keys = tables.entities(candidates).chunk(self.positions, dim=1)
         rows = {asked: (position == asked).nonzero().squeeze(1) for asked in position.unique().tolist()}
-        return [Product(own, vectors[own], keys[asked]) for asked, own in rows.items()]
+        return [Product(own, vectors[own], keys[asked].contiguous()) for asked, own in rows.items()]
 
     def answer_scores(self, tables: Tables, queries: list[Query], answers: Tensor) -> Tensor:
         vectors, position = self.query_vectors(tables, queries), torch.cat([query.hidden_slot for query in queries])

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from kgframework.facts import Graph, Query, Schema
-from kgframework.kernels import Linear
+from kgframework.kernels import Linear, linear
 from kgframework.models.blocks.layers import Dropout
 from kgframework.models.blocks.pairs import BlockNorm, Groups, PairModel, Scorer, some_pairs, windows
 from kgframework.models.blocks.positions import leading
@@ -12,6 +12,8 @@ from kgframework.models.presets import defaults_from
 from kgframework.models.tables import Embedded, Lookup, Tables
 
 log = logging.getLogger(__name__)
+
+CACHED = 2**19  # inputs of the dense layer that are made at once in ranking, so that a CPU reads them from its cache
 
 
 class Encoder(nn.Module):
@@ -63,7 +65,7 @@ class RDMPNN(PairModel):
     The layer D runs once per query and candidate, and no factorisation avoids that: validate on a sample.
     """
 
-    fused_candidates = 128  # the inputs of D are kept
+    chunk_floats = 2**25  # ranking cuts each chunk further
 
     @defaults_from("rd_mpnn")
     def __init__(
@@ -100,20 +102,36 @@ class RDMPNN(PairModel):
         scale, shift = self.feature_norm(maps, arity)
         maps, own_filters = shift.addcmul(maps, scale).flatten(1), self.filters[1:] * scale
         own_position = position.index_select(0, groups.pick(query.ids.hidden_slot))[:, None]
-        # A query's candidates share its dropout masks.
-        feature_mask = self.feature_dropout(torch.ones_like(maps))[:, None]
-        hidden_mask = self.hidden_dropout(torch.ones_like(query.relation))[:, None]
-        running = self.hidden_norm.running_map(arity)
-        features = groups.pairwise(lambda own: groups.add(own, maps).relu_())
-
-        @groups.pairwise
-        def output(hidden: Tensor) -> Tensor:
-            gain, offset = self.hidden_norm(some_pairs(hidden) * hidden_mask, arity) if self.training else running
-            return offset.addcmul(hidden, gain * hidden_mask).relu_().sum(2)
+        output = (self._in_training if self.training else self._in_ranking)(groups, maps, arity)
 
         def score(candidates: Tensor) -> Tensor:
             own = groups.linear(windows(candidates * own_position).flatten(1, 2), own_filters)
-            pairs = features(own.reshape(len(own), candidates.shape[1], -1))
-            return output(self.dense(pairs * feature_mask.to(pairs.dtype) if self.training else pairs))
+            return output(own.reshape(len(own), candidates.shape[1], -1))
 
         return score
+
+    def _in_training(self, groups: Groups, maps: Tensor, arity: int) -> Scorer:
+        """From the candidates' maps to the scores. A query's candidates share its dropout masks."""
+        feature_mask = self.feature_dropout(torch.ones_like(maps))[:, None]
+        hidden_mask = self.hidden_dropout(maps.new_ones(len(maps), 1, self.dense.out_features))
+
+        def output(own: Tensor) -> Tensor:
+            features = groups.add(own, maps).relu_()
+            hidden = self.dense(features * feature_mask.to(features.dtype)) * hidden_mask
+            gain, offset = self.hidden_norm(some_pairs(hidden), arity)
+            return offset.addcmul(hidden, gain).relu_().sum(2)
+
+        return output
+
+    def _in_ranking(self, groups: Groups, maps: Tensor, arity: int) -> Scorer:
+        """The same in one pass on each side of D. ReLU(a + b) = max(a, −b) + b, and b is the query's alone."""
+        gain, offset = self.hidden_norm.running_map(arity)
+        weight = self.dense.weight * gain[:, None]
+        shift = linear(maps, weight, offset)[:, None]
+        floor, hidden_floor, rest = -maps[:, None], -shift, shift.sum(2)
+
+        def output(own: Tensor) -> Tensor:
+            return linear(groups.spread(own).maximum(floor), weight).maximum(hidden_floor).sum(2)
+
+        size = max(CACHED * (1 if maps.is_cpu else 256) // maps.numel(), 1)
+        return lambda own: torch.cat([output(part) for part in own.split(size, dim=1)], dim=1) + rest

@@ -15,6 +15,7 @@ from kgframework.models.tables import Embedded, Tables
 Scorer = Callable[[Tensor], Tensor]  # candidates [U or 1, K, d] -> scores [B, K]
 
 FUSED_PAIRS = 2**20  # of queries and candidates in one call, from which compiling repays its seconds
+FUSED_CANDIDATES = 512  # in a chunk of compiled work, which keeps few of its floats in memory
 
 
 class Groups:
@@ -66,7 +67,6 @@ class PairModel(Model):
     """
 
     chunk_floats = 2**22  # element-wise work is as fast as the memory that it runs in, so a chunk should fit the cache
-    fused_candidates = 512  # in a chunk of compiled work, which keeps few of its floats in memory
 
     def __init__(self, encoder: nn.Module, dropout: float = 0.0) -> None:
         super().__init__(encoder)
@@ -97,7 +97,7 @@ class PairModel(Model):
         if self.training:  # chunks would save nothing: the backward pass keeps them all
             return score(candidates[None])
         floats = self.chunk_floats * (1 if candidates.is_cpu else 32)
-        size = self.fused_candidates if groups.is_fused else max(1, floats // (len(query) * self.pair_width))
+        size = FUSED_CANDIDATES if groups.is_fused else max(1, floats // (len(query) * self.pair_width))
         return torch.cat([score(chunk[None]) for chunk in candidates.split(size)], dim=1)
 
     def queries_per_chunk(self, tables: Tables) -> int:
