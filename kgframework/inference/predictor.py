@@ -1,12 +1,9 @@
 """Asking a trained model by name."""
 
-import inspect
 import logging
-import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import replace
-from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +13,7 @@ from torch import Tensor
 from kgframework.data.assemble import SPLIT_NOTE
 from kgframework.data.readers.read import Source
 from kgframework.data.splits import distinct
-from kgframework.errors import UserError, unknown
+from kgframework.errors import UserError
 from kgframework.facts import UNSEEN, Dataset, Facts, Graph
 from kgframework.files import check_free
 from kgframework.graph import KnowledgeGraph
@@ -30,21 +27,24 @@ from kgframework.inference.inputs import (
     NEW_NAMES,
     Listing,
     has_rows,
-    nearest,
-    read_candidates,
     read_graph,
     read_questions,
     with_matches,
 )
 from kgframework.inference.probabilities import Calibration, Judge
-from kgframework.inference.questions import ASKED, QueryParser, Question
+from kgframework.inference.question_checks import (
+    check_keywords,
+    checked_candidates,
+    checked_question,
+    warn_of_unread_names,
+)
+from kgframework.inference.questions import QueryParser, Question
 from kgframework.inference.results import AnswerLists, Answers, Metrics
 from kgframework.inference.review import Review
 from kgframework.inference.saved import save
 from kgframework.inference.vectors import Vectors, export, named_vectors
 from kgframework.models.base import Model
 from kgframework.models.tables import Tables
-from kgframework.names import Vocabulary
 from kgframework.runs import MODEL
 from kgframework.terminal import printable
 
@@ -118,7 +118,7 @@ class Predictor:
         and `explain` adds the facts behind each answer. `support` is as for `with_support`.
         """
         asker = self if support is None else self.with_support(support)
-        asker._check_keywords(roles)
+        check_keywords(asker, roles)
         parsed = asker.parser.parse([*question, roles])
         return asker.predict_many([parsed], top=top, candidates=candidates, hide_known=hide_known, explain=explain)[0]
 
@@ -145,7 +145,7 @@ class Predictor:
         for number, question in enumerate(parsed):
             try:
                 if number not in errors:
-                    method, asked = self._checked(question, new)
+                    method, asked = checked_question(self, question, new)
                     groups[method][number] = asked
             except UserError as error:
                 errors[number] = str(error)
@@ -158,8 +158,10 @@ class Predictor:
         if explain and set(groups) - {Answerer.entities}:
             raise UserError("Only the answers for a missing entity can be explained. Put a '?' for one entity.")
         resolved = (asked for group in groups.values() for asked in group.values())
-        self._warn_of_unread_names([one if isinstance(one, Question) else Question.of(one) for one in resolved])
-        offered = None if candidates is None else self._candidates(candidates, set(groups), self.graph.vocabulary)
+        warn_of_unread_names(self, [one if isinstance(one, Question) else Question.of(one) for one in resolved])
+        offered = (
+            None if candidates is None else checked_candidates(self, candidates, set(groups), self.graph.vocabulary)
+        )
         if new:
             names = with_matches(list(new), self.graph.vocabulary.entities)
             log.warning(f"No fact holds {names}, so the answers rest on the other slots.")
@@ -261,7 +263,7 @@ class Predictor:
         known = KnownAnswers.of(dataset.known.to(self.device))
         test, name, slots = dataset.test, protocol(dataset), None
         if candidates is not None:
-            names = self._candidates(candidates, {Answerer.entities}, dataset.vocabulary)
+            names = checked_candidates(self, candidates, {Answerer.entities}, dataset.vocabulary)
             marked = torch.zeros(test.graph.entities, dtype=torch.bool)
             marked[[dataset.vocabulary.entities.ids[name] for name in names]] = True
             test, slots = replace(test, candidates=marked), marked[test.facts.entity].nonzero().squeeze(1)
@@ -333,76 +335,9 @@ class Predictor:
         return ((rows.entity == UNSEEN) & (self.model_input.index.degree == 0)).nonzero().squeeze(1).to(self.device)
 
     @lazy
-    def _relation_counts(self) -> Tensor:
+    def relation_counts(self) -> Tensor:
         return self.graph.facts.relation.bincount(minlength=self.model_input.relations)
 
     def _check_reads_support(self, advice: str = NEW_NAMES) -> None:
         if not self.reads_support:
             raise UserError(f"This model knows only what it was trained on, and cannot read support facts. {advice}")
-
-    def _check_keywords(self, keywords: Iterable[str]) -> None:
-        """Any other keyword of `predict` is taken for a role, so a misspelt option must be told from one here."""
-        roles = self.graph.vocabulary.roles
-        for keyword in (
-            keyword
-            for keyword in keywords
-            if not self.parser.find(keyword, roles) and keyword.lower() not in self.graph.vocabulary.reading.carried
-        ):
-            options = [p.name for p in inspect.signature(self.predict).parameters.values() if p.kind is p.KEYWORD_ONLY]
-            if get_close_matches(keyword, options):
-                raise unknown("option or role", keyword, [*options, *roles])
-
-    def _checked(self, question: Question, new: dict[str, float]) -> tuple[Callable[..., list[Answers]], Any]:
-        """The method that answers a question, and the question with the model's own names and slots."""
-        asked = question.entities.count(ASKED) + (question.relation == ASKED)
-        if asked > 1:
-            raise UserError(f"A question holds one '?' at most, and this holds {asked}.")
-        if question.relation == ASKED:
-            self.graph_parser.every_fit(question)  # raises any error before work is done
-            places, roles = len(question.ordered), [role for role, _ in question.named]
-            names = self._entities(question.entities, [None] * places + roles, new)
-            named = tuple(zip(roles, names[places:], strict=True))
-            return Answerer.relations, Question(ASKED, tuple(names[:places]), named)
-        signature, words = self.parser.fit(question)
-        return Answerer.entities if asked else Answerer.facts, (signature, self._entities(words, signature.roles, new))
-
-    def _entities(self, words: Sequence[str], roles: Sequence[str | None], new: dict[str, float]) -> list[str]:
-        """Unknown names join `new` if the model can do without them. One that looks mistyped needs a known one too."""
-        own: dict[str, float] = {}
-        known, taken = self.graph.vocabulary.entities, own if self.model.chances else None
-        try:
-            pairs = zip(words, roles, strict=True)
-            names = [word if word == ASKED else self.parser.entity(word, role, taken) for word, role in pairs]
-            for name in own if {*names} <= {*own, ASKED} else ():
-                if math.isnan(own[name]) and nearest(name, known):
-                    self.parser.entity(name)
-        except UserError as error:
-            able = self.reads_support
-            advice = "give facts about it with --support." if able else f"this model cannot take it. {NEW_NAMES}"
-            raise UserError(f"{error} If the name is new, {advice}") from None
-        new |= own
-        return names
-
-    def _candidates(self, listing: Listing, methods: set[Any], vocabulary: Vocabulary) -> list[str]:
-        if methods not in ({Answerer.entities}, {Answerer.relations}):
-            raise UserError("Candidates need questions that all ask for an entity, or all for a relation.")
-        of_entities = Answerer.entities in methods
-        what, names = ("entity", vocabulary.entities) if of_entities else ("relation", vocabulary.relations)
-        words = read_candidates(listing, names)
-        if not words:
-            raise UserError("The list of candidates is empty.")
-        return list(dict.fromkeys(self.parser.name(f"candidate {what}", word, names) for word in words))
-
-    def _warn_of_unread_names(self, questions: list[Question]) -> None:
-        """A name that only held-out facts have is in the vocabulary, but the model has learned nothing about it."""
-        vocabulary, unread = self.graph.vocabulary, []
-        for used, names, counts in [
-            ({name for q in questions for name in q.entities}, vocabulary.entities, self.model_input.index.degree),
-            ({q.relation or ASKED for q in questions}, vocabulary.relations, self._relation_counts),
-        ]:
-            held = [name for name in used if name in names]
-            facts = counts[[names.ids[name] for name in held]].tolist()
-            unread += sorted(name for name, count in zip(held, facts, strict=True) if not count)
-        if unread:
-            more = f" and {len(unread) - 1:,} more" if len(unread) > 1 else ""
-            log.warning(f"Warning: no fact that the model has read holds {unread[0]!r}{more}, so it must guess.")
