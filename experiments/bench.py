@@ -1,6 +1,6 @@
 """Time the product on this machine, as multiples of its matrix-product floor.
 
-    make bench                                                  everything, on a small and a large generated graph
+    make bench                                                  every model, on a small and a large generated graph
     make bench ARGS="models --models hysae_e --datasets jf17k --whole recipe=paper"
 
 The floor of ranking is the product of the queries with the entity table, 2·d·N operations a query, at the float32
@@ -11,6 +11,7 @@ a sampled loss. Use a quiet machine.
 import argparse
 import math
 import multiprocessing
+import random
 import signal
 import subprocess
 import sys
@@ -42,6 +43,7 @@ from kgframework.models.witness import Witness
 from kgframework.runner.checks import build
 from kgframework.runner.config import CONF, Settings, compose
 from kgframework.runner.run import make_module
+from kgframework.runs import read_run
 from kgframework.training import hardware
 from kgframework.training.cluster import Place
 from kgframework.training.fit import fit, make_trainer, quiet_lightning
@@ -50,6 +52,7 @@ from kgframework.training.module import LinkPredictor
 Row = dict[str, str]
 KGF = [str(Path(sys.executable).with_name("kgf"))]
 STRETCHES = 12  # chunks of test queries that are timed
+HUB_SIZES, HUB_RELATIONS = (10_000, 100_000), 5_000
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
 
@@ -249,10 +252,33 @@ def commands(options: argparse.Namespace) -> Iterator[Row]:
         yield from ({"Command": label, "Data": source, "Time": taken} for label, taken in times.items())
 
 
+def growth(options: argparse.Namespace) -> Iterator[Row]:
+    """A whole run of one epoch on random facts with a hub in each, and on ten times the facts and entities."""
+    for name in options.models:
+        with tempfile.TemporaryDirectory() as folder:
+            small, large = (_run_on_hub(name, size, Path(folder), options.overrides) for size in HUB_SIZES)
+        costs = zip(("Time", "Without start-up", "Peak memory"), ("s", "s", "MB"), small, large, strict=True)
+        yield {"Model": name} | {what: f"{a:,.1f} to {b:,.1f} {unit} ({b / a:.1f}×)" for what, unit, a, b in costs}
+
+
+def _run_on_hub(model: str, size: int, folder: Path, overrides: list[str]) -> tuple[float, float, float]:
+    draw, path, out = random.Random(0).randrange, folder / f"{size}.tsv", folder / str(size)
+    with path.open("w", encoding="utf-8") as file:
+        for relation in (draw(HUB_RELATIONS) for _ in range(size)):
+            print(f"r{relation}", "hub", *(f"e{draw(size // 5)}" for _ in range(1 + relation % 3)), sep="\t", file=file)
+    given = [f"model={model}", "dataset=files", f"dataset.path={path}", "dataset.format=tuples", "trainer.max_epochs=1"]
+    taken = seconds(
+        partial(subprocess.run, [*KGF, "train", *given, *overrides, f"out={out}"], capture_output=True, check=True)
+    )
+    result = read_run(out).result
+    return taken, result["seconds"]["total"], result["peak_memory_mb"]
+
+
 PARTS = {
     "models": (models, ["Model", "Data", "Step", "Epoch", "Test pass", "A prediction", "Peak memory"]),
     "loading": (loading, ["Data", "Facts", "Entities", "Read and split", "Index", "A task"]),
     "commands": (commands, ["Command", "Data", "Time"]),
+    "growth": (growth, ["Model", "Time", "Without start-up", "Peak memory"]),
 }
 
 
@@ -260,7 +286,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     every_model = ",".join(sorted(path.stem for path in (CONF / "model").glob("*.yaml")))
     names = partial(str.split, sep=",")
-    parser.add_argument("words", nargs="*", help=f"parts ({', '.join(PARTS)}; all by default) and KEY=VALUE overrides")
+    parser.add_argument("words", nargs="*", help=f"{', '.join(PARTS)} (by default all but the last); KEY=VALUE")
     parser.add_argument("--models", type=names, default=every_model, help="separated by commas; all by default")
     parser.add_argument("--datasets", type=names, default="demo:2500,demo:50000", help="benchmarks, or demo:FACTS")
     parser.add_argument("--steps", type=int, default=5, help="timed steps, from which an epoch is extrapolated")
@@ -274,7 +300,7 @@ def main() -> None:
     print(
         f"{hardware.describe(DEVICE)}; torch {torch.__version__}; float32 products at {options.rate / 1e9:,.0f} GFLOP/s"
     )
-    for name in [word for word in options.words if word in PARTS] or PARTS:
+    for name in [word for word in options.words if word in PARTS] or list(PARTS)[:-1]:
         part, columns = PARTS[name]
         print(f"\n| {' | '.join(columns)} |\n|{'---|' * len(columns)}")
         for row in part(options):
