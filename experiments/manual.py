@@ -31,6 +31,7 @@ MARKS = {
     "§": "It may have been trained on train alone.",
     "¶": "Pretrained on other graphs, and not trained on this one.",
 }
+LETTERS = "ᵃᵇᶜᵈᵉᶠᵍʰⁱʲᵏˡᵐⁿᵒᵖ"
 
 
 def best(recorded: Recorded, model: str, datasets: str) -> Table:
@@ -57,11 +58,18 @@ def best(recorded: Recorded, model: str, datasets: str) -> Table:
 
 
 def matrix(recorded: Recorded, models: str, datasets: str, figure: str = "test/mrr", refit: str = "") -> Table:
-    """One metric, with a row per model that has it and a column per dataset, and the published value in brackets."""
+    """One metric, with a row per model that has it and a column per dataset, and the published value in brackets.
+
+    Where the default settings have not been run, a run with others stands in, and a footnote gives them.
+    """
     split, _, metric = _checked(figure).rpartition("/")
+    letters: dict[str, str] = {}
 
     def cell(key: Key) -> str:
+        key = min((run for run in recorded if run._replace(variant="") == key), default=key)
         ours = _cell(recorded, key, figure)
+        if key.variant and ours != NONE:
+            ours = f"{ours} {letters.setdefault(key.variant, LETTERS[len(letters)])}"
         their = published(STANDS_FOR.get(key.dataset, key.dataset), split, refit=bool(refit)).get(key.model)
         if ours == NONE or not their or metric not in their.metrics:
             return str(ours)
@@ -70,7 +78,8 @@ def matrix(recorded: Recorded, models: str, datasets: str, figure: str = "test/m
     cells = {model: [cell(Key(name, model, refit=refit)) for name in _list(datasets)] for model in _list(models)}
     rows = [[model, *row, DEPARTURES.get(model, NONE)] for model, row in cells.items() if set(row) != {NONE}]
     header = ["Model", *map(title, _list(datasets)), "Departs from its paper in"]
-    return _with_footnotes(Table(header, rows, f"{heading(figure)}, with the published value in brackets."))
+    notes = "".join(f" {letter} With {variant}." for variant, letter in letters.items())
+    return _with_footnotes(Table(header, rows, f"{heading(figure)}, with the published value in brackets.{notes}"))
 
 
 def runs(

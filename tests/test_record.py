@@ -76,12 +76,19 @@ def test_several_writers_lose_no_row(tmp_path):
 
 
 def test_ours_stands_beside_the_papers_value_and_a_model_without_a_result_has_no_row():
-    rows = {Key("fb_auto", "ram"): [row(0.8), row(0.9)], Key("fb_auto", "hype", variant="model.dim=2"): [row(0.1)]}
+    rows = {Key("fb_auto", "ram"): [row(0.8), row(0.9)], Key("umls", "hype"): [row(0.1)]}
     assert cells(manual.matrix(rows, "ram,hype", "fb_auto,jf17k")) == {
         "ram": ["0.850 ± 0.071 (0.830)", "init; balanced"]
     }
     (found,) = [row for row in csv.DictReader(manual.beside_published(rows).splitlines()) if not row["variant"]]
     assert (found["our_mrr"], found["published_mrr"], found["source"]) == ("0.85", "0.83", "HySAE Table 2")
+
+
+def test_other_settings_stand_in_only_for_a_missing_default_and_are_named():
+    rows = {Key("umls", model, variant="model.dim=2"): [row(0.1)] for model in ("ram", "hype")}
+    table = manual.matrix(rows | {Key("umls", "hype"): [row(0.05)]}, "ram,hype", "umls")
+    assert {model: own[0] for model, own in cells(table).items()} == {"ram": "0.100 ᵃ", "hype": "0.050"}
+    assert table.caption.endswith("ᵃ With model.dim=2.")
 
 
 def test_results_published_on_other_files_are_marked():

@@ -1,5 +1,5 @@
 # @package _global_
-# The authors' scales and dropout, under the recipe that suits hysae_i.
+# The authors' scales under the recipe of hysae_i, with less dropout for the fewer epochs. Not chosen on validation.
 defaults:
   - /tuned/fast/hysae_i_jf17k@_here_
   - _self_
@@ -10,4 +10,6 @@ model:
   weights: [0.9, 0.1]
   input_dropout: 0.1
   feature_dropout: 0.2
-  hidden_dropout: 0.9
+  hidden_dropout: 0.8
+trainer:
+  max_epochs: 50

@@ -1,0 +1,3 @@
+# @package _global_
+defaults:
+  - /tuned/fast/hysae_i_wikipeople@_here_

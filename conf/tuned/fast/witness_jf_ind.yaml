@@ -1,0 +1,4 @@
+# @package _global_
+model:
+  shortlist: 256
+  lookups: 64
