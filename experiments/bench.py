@@ -33,10 +33,11 @@ from kgframework.data.load import files
 from kgframework.data.module import GraphDataModule
 from kgframework.data.named import decode
 from kgframework.errors import UserError
-from kgframework.evaluation.entities import like_together, rank_entities
+from kgframework.evaluation.entities import rank_entities
 from kgframework.facts import Dataset, Facts
 from kgframework.inference.predictor import Predictor
 from kgframework.kernels import linear
+from kgframework.keys import like_together
 from kgframework.models.base import Model
 from kgframework.models.blocks.role_graph import pattern_counts
 from kgframework.models.witness import Witness

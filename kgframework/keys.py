@@ -46,3 +46,9 @@ def slot_keys(facts: Facts) -> Tensor:
 def query_keys(query: Query) -> Tensor:
     """[B] The same keys, from the queries themselves."""
     return scramble(query.relation) + _pair_hash(query.role, query.entity).sum(1)
+
+
+def like_together(facts: Facts, slots: Tensor) -> Tensor:
+    """An order of `slots` by arity, role and query. Some models share work between the queries of one role."""
+    order = slot_keys(facts)[slots].argsort(stable=True)
+    return order[((facts.arity[facts.fact[slots]] << 32) + facts.role[slots])[order].argsort(stable=True)]

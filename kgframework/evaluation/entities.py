@@ -9,9 +9,9 @@ from kgframework.evaluation.columns import in_column
 from kgframework.evaluation.metric import gather_ranks
 from kgframework.evaluation.ranks import filtered_rank
 from kgframework.evaluation.sampled import sampled_ranks
-from kgframework.facts import Facts, Query, Split
+from kgframework.facts import Query, Split
 from kgframework.index import Index, KnownAnswers
-from kgframework.keys import query_keys, slot_keys
+from kgframework.keys import like_together, query_keys
 from kgframework.models.base import Model
 from kgframework.models.tables import Tables
 
@@ -30,12 +30,6 @@ def rank_slots(split: Split, slots: Tensor, ask: Ask, candidates: Tensor | None,
         return torch.cat([filtered_rank(scores, answer, known, candidates)[:, None], *sampled], dim=1)
 
     return gather_ranks(like_together(facts, slots), chunk, rank, each=(1 + draws,))
-
-
-def like_together(facts: Facts, slots: Tensor) -> Tensor:
-    """An order of `slots` by arity, role and query. Some models share work between the queries of one role."""
-    order = slot_keys(facts)[slots].argsort(stable=True)
-    return order[((facts.arity[facts.fact[slots]] << 32) + facts.role[slots])[order].argsort(stable=True)]
 
 
 def _score_once(model: Model, tables: Tables, queries: list[Query]) -> Tensor:

@@ -10,7 +10,7 @@ from torch import Tensor
 from kgframework.evaluation.columns import in_column
 from kgframework.facts import Facts, Graph, Query
 from kgframework.index import Index
-from kgframework.keys import fact_keys, filled_keys, query_keys, slot_keys
+from kgframework.keys import fact_keys, filled_keys, like_together, query_keys, slot_keys
 from kgframework.models.base import Chances, Model
 from kgframework.models.tables import Tables
 from kgframework.tensors import NONE, best_columns, find, spans
@@ -38,7 +38,7 @@ class Calibration(NamedTuple):
 
 def in_chunks(facts: Facts, slots: Tensor, size: int, what: str) -> Iterator[tuple[list[Query], Tensor]]:
     """The queries that hide `slots`, and the slots in the order of their rows. Like queries lie together."""
-    slots = slots[((facts.arity[facts.fact[slots]] << 32) + facts.role[slots]).argsort(stable=True)]
+    slots = slots[like_together(facts, slots)]
     return map(facts.queries, progress(slots.split(size) if len(slots) else [], what))
 
 

@@ -4,10 +4,16 @@ defaults:
   - _self_
 
 model:
+  embeddings: 8
+  folds: 24
+  withheld: 0.9
   dim: 256
   layers: 0
   input_dropout: 0.2
-  cases: 60000
+  shortlist: 128
+  lookups: 64
+  cases: 20000
+  judge_epochs: 3
 recipe:
   examples: queries
   smoothing: 0.1
