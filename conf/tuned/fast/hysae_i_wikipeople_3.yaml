@@ -1,5 +1,5 @@
 # @package _global_
-# The authors' scale and dropout under the recipe of hysae_e on WikiPeople-4. Not chosen on validation.
+# The authors' scale and dropout, under the recipe of hysae_e on WikiPeople-4. Not chosen on validation.
 defaults:
   - /tuned/fast/hysae_e_wikipeople_4@_here_
   - _self_
