@@ -1,6 +1,7 @@
 # How each model, as the default recipe runs it, differs from its paper. The manual's tables show these beside its results.
 # Every model also differs in its training and often in its size; a class's docstring gives the details.
 hysae_e: identity_start on WikiPeople
+hysae_i: identity_start on WikiPeople
 hysae_2d: no code is published, so this is our reading
 m_transh: no constraints
 rae: no constraints; one joint loss

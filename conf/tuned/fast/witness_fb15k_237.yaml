@@ -4,6 +4,10 @@ defaults:
   - _self_
 
 model:
+  folds: 12
+  withheld: 0.9
+  shortlist: 128
+  cases: 40000
   unlinked: true
 trainer:
   max_epochs: 12
